@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from mpfl_sim.threads import ONE_THREAD
+from mpfl_sim.base.threads import ONE_THREAD
 
 os.environ.update(ONE_THREAD)  # as the commands do. Idle BLAS threads spin, which counts as process time
 sys.path.insert(0, str(Path(__file__).with_name("benchmark")))

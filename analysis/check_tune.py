@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 import mpfl_sim
+from mpfl_sim.evaluation.step_size import settle_step
 from mpfl_sim.scenario import Scenario
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.search.step_size import settle_step
 
 ROUND_TRIPS_S = (0.0002, 0.002, 0.02, 0.1, 0.6)
 NOISE = {"nplayer": {"batch": 10}, "minimax": {"batch": 10}, "robots": {"noise_std": 10.0}}

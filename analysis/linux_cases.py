@@ -9,7 +9,7 @@ import pandas as pd
 import mpfl_sim
 
 Case = dict[str, Any]
-CASES: list[Case] = json.loads((Path(__file__).parents[1] / "tests" / "timing" / "linux.json").read_text())
+CASES: list[Case] = json.loads((Path(__file__).parents[1] / "tests" / "data" / "timing" / "linux.json").read_text())
 TRANSPORTS = ("packet", "tcp", "ideal")
 
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mpfl_sim.errors import InputError
+from mpfl_sim.base.errors import InputError
 
 if TYPE_CHECKING:
     from mpfl_sim.learning.method import Method as Method

@@ -9,9 +9,9 @@ from typing import Annotated, Any, ClassVar, Self, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError, model_validator
 
-from mpfl_sim.errors import InputError, at_key, printable, quoted, suggest
-from mpfl_sim.files import InputFile, expanded
-from mpfl_sim.units import BitRate, Bytes, Quantity, Seconds, short
+from mpfl_sim.base.errors import InputError, at_key, printable, quoted, suggest
+from mpfl_sim.base.files import InputFile, expanded
+from mpfl_sim.base.units import BitRate, Bytes, Quantity, Seconds, short
 
 T = TypeVar("T")
 

@@ -25,7 +25,7 @@ def plugin(tmp_path, monkeypatch):
     """The arguments that name a scenario and its plugin, which leaves no trace."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(Algorithm, "kinds", dict(Algorithm.kinds))
-    monkeypatch.setattr("mpfl_sim.plugins._IN_USE", {})
+    monkeypatch.setattr("mpfl_sim.base.plugins._IN_USE", {})
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "mine.py").write_text(PLUGIN)
     (tmp_path / "mine.toml").write_text(PLUGIN_SCENARIO)

@@ -9,8 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 import mpfl_sim
+from mpfl_sim.base.files import InputFile
 from mpfl_sim.cli import main
-from mpfl_sim.files import InputFile
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT / "tests" / "data"
 
 
 def npz(**arrays):
@@ -35,8 +38,8 @@ def simulate(**tables):
 
 
 def fault(name, variant=None, changes=None):
-    """Run a scenario of tests/faults."""
-    scenario = mpfl_sim.load(Path(__file__).with_name("faults") / f"{name}.toml")
+    """Run a scenario of tests/data/faults."""
+    scenario = mpfl_sim.load(DATA / "faults" / f"{name}.toml")
     return mpfl_sim.simulate(mpfl_sim.load(scenario, scenario.variants.get(variant, {}) | (changes or {})))
 
 

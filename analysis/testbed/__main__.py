@@ -1,4 +1,4 @@
-"""Runs one case through the kernel. It reads the case as JSON, laid out as in tests/timing/linux.json.
+"""Runs one case through the kernel. It reads the case as JSON, laid out as in tests/data/timing/linux.json.
 
 It is a process of its own, of the standard library alone, since a process with threads cannot change namespaces.
 """

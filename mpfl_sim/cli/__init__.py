@@ -10,9 +10,9 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
+from mpfl_sim.base.errors import InputError
+from mpfl_sim.base.threads import ONE_THREAD
 from mpfl_sim.cli.terminal import Notes, note, prepare_streams, silence
-from mpfl_sim.errors import InputError
-from mpfl_sim.threads import ONE_THREAD
 
 app = App(
     name="mpfl-sim",

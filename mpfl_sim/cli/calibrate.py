@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from mpfl_sim.base.errors import InputError
 from mpfl_sim.cli.options import (
     Force,
     Json,
@@ -20,7 +21,6 @@ from mpfl_sim.cli.options import (
     read_sets,
 )
 from mpfl_sim.cli.terminal import deliver, note, say, say_answer, show_frame, status_line
-from mpfl_sim.errors import InputError
 
 if TYPE_CHECKING:
     from mpfl_sim.studies.calibrate.result import Calibration

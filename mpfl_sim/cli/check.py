@@ -3,10 +3,10 @@
 from math import inf
 from typing import Any
 
+from mpfl_sim.base.errors import name_players
+from mpfl_sim.base.units import BitRate, Bytes, Seconds, near_one, short
 from mpfl_sim.cli.options import Json, Plugins, ScenarioName, Sets, Variant, load_plugins, read_scenario
 from mpfl_sim.cli.terminal import say, show_table
-from mpfl_sim.errors import name_players
-from mpfl_sim.units import BitRate, Bytes, Seconds, near_one, short
 
 _MOST_ROWS = 200
 _CONNECTION = ("Up / down", "Round trip", "Bottleneck", "Route")

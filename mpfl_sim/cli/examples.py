@@ -4,9 +4,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from mpfl_sim.base.documents import bundled
+from mpfl_sim.base.errors import InputError, quoted, suggest
 from mpfl_sim.cli.terminal import say, show_table
-from mpfl_sim.documents import bundled
-from mpfl_sim.errors import InputError, quoted, suggest
 
 
 def examples(name: Annotated[str | None, Parameter(help="The one to print.")] = None, /) -> None:

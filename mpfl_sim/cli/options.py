@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from mpfl_sim.documents import locate, read_assignment, read_toml, read_value
-from mpfl_sim.errors import InputError, printable, quoted, suggest
-from mpfl_sim.files import expanded
-from mpfl_sim.ranges import read_range
-from mpfl_sim.store import check_free
+from mpfl_sim.base.documents import locate, read_assignment, read_toml, read_value
+from mpfl_sim.base.errors import InputError, printable, quoted, suggest
+from mpfl_sim.base.files import expanded
+from mpfl_sim.base.ranges import read_range
+from mpfl_sim.base.store import check_free
 
 if TYPE_CHECKING:
     from mpfl_sim.results.stored import Stored
@@ -30,8 +30,8 @@ Jobs = Annotated[int | None, Parameter(help="How many processes to use. By defau
 
 
 def load_plugins(paths: list[Path] | None) -> None:
-    if paths or "mpfl_sim.plugins" in sys.modules:
-        from mpfl_sim.plugins import read_plugin, use_plugins
+    if paths or "mpfl_sim.base.plugins" in sys.modules:
+        from mpfl_sim.base.plugins import read_plugin, use_plugins
 
         use_plugins([read_plugin(path) for path in paths or ()])
 

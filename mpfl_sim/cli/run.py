@@ -1,5 +1,6 @@
 """`mpfl-sim run`"""
 
+from mpfl_sim.base.units import Seconds, short
 from mpfl_sim.cli.options import (
     Force,
     Json,
@@ -13,7 +14,6 @@ from mpfl_sim.cli.options import (
     read_scenario,
 )
 from mpfl_sim.cli.terminal import deliver, note, say_answer, status_line
-from mpfl_sim.units import Seconds, short
 
 
 def run(

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from mpfl_sim.base.documents import read_value
 from mpfl_sim.cli.options import (
     Force,
     Json,
@@ -18,7 +19,6 @@ from mpfl_sim.cli.options import (
     read_sets,
 )
 from mpfl_sim.cli.terminal import STEPS, deliver, say, say_answer, show_frame, status_line
-from mpfl_sim.documents import read_value
 
 if TYPE_CHECKING:
     from mpfl_sim.studies.solve.result import Solution

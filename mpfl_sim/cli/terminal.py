@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from mpfl_sim.errors import printable
+from mpfl_sim.base.errors import printable
 
 if TYPE_CHECKING:
     import pandas as pd

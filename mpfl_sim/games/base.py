@@ -7,9 +7,9 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from mpfl_sim.errors import InputError
+from mpfl_sim.base.errors import InputError
+from mpfl_sim.base.units import Bytes
 from mpfl_sim.spec import Count, Family, Index, Positive
-from mpfl_sim.units import Bytes
 
 MAX_PLAYERS = 100_000
 MAX_GAME_BYTES = 1 << 30

@@ -4,10 +4,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from mpfl_sim.errors import InputError
+from mpfl_sim.base.errors import InputError
+from mpfl_sim.base.units import short
+from mpfl_sim.base.user_code import Mistake
 from mpfl_sim.games.python import PythonGame
-from mpfl_sim.units import short
-from mpfl_sim.user_code import Mistake
 
 _MOST_NEWTON_DIM = 200
 _DRAWS, _DRAWS_TO_REFUSE = 256, 4096

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from mpfl_sim.errors import InputError, at_key, in_source, quoted, suggest
+from mpfl_sim.base.errors import InputError, at_key, in_source, quoted, suggest
 from mpfl_sim.games.base import Game, GameSpec, check_size
 from mpfl_sim.games.quadratic import DenseGame
 from mpfl_sim.spec import File

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, PlainValidator, model_validator
 
-from mpfl_sim.errors import InputError, at_key
+from mpfl_sim.base.errors import InputError, at_key
 from mpfl_sim.games.base import Game, GameSpec, PlayerCount, check_size
+from mpfl_sim.games.graphs import Classic, Graph
 from mpfl_sim.games.skew import SkewGame
-from mpfl_sim.graphs import Classic, Graph
 from mpfl_sim.spec import Count, NonNegative, for_each, one_or_list, read_count
 
 MAX_COUPLED_PLAYERS = 2000

@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mpfl_sim.errors import InputError, at_key, quoted
+from mpfl_sim.base.errors import InputError, at_key, quoted
+from mpfl_sim.base.plugins import find_game
+from mpfl_sim.base.user_code import Mistake, UserFunction, blaming
 from mpfl_sim.games.base import Constants, Game, GameSpec
-from mpfl_sim.plugins import find_game
-from mpfl_sim.user_code import Mistake, UserFunction, blaming
 
 _PARTS = ("dims", "gradient", "x0")
 _OPTIONAL = ("equilibrium", "project", "cost", "exact_cost", "mu", "ell", "l_max")

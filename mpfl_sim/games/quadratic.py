@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mpfl_sim.errors import InputError
+from mpfl_sim.base.errors import InputError
 from mpfl_sim.games.base import Constants, Game
 
 _SMALL = 600  # dimensions

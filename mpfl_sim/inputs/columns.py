@@ -7,8 +7,8 @@ from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
-from mpfl_sim.errors import InputError, counted, listed, quoted
-from mpfl_sim.files import InputFile
+from mpfl_sim.base.errors import InputError, counted, listed, quoted
+from mpfl_sim.base.files import InputFile
 from mpfl_sim.inputs.fields import Names, Unsaved, find_unit, fold, is_unit, words
 from mpfl_sim.inputs.naming import Column, Fields, Naming, heading_unit, own_key
 from mpfl_sim.inputs.tables import TOP_ROWS, Cells, Row, is_blank, is_number, is_summary, read_cells

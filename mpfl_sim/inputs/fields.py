@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any, ClassVar, TypeVar
 
-from mpfl_sim.errors import InputError, quoted, suggest
-from mpfl_sim.files import InputFile
-from mpfl_sim.units import BitRate, Bytes, Quantity, Seconds
+from mpfl_sim.base.errors import InputError, quoted, suggest
+from mpfl_sim.base.files import InputFile
+from mpfl_sim.base.units import BitRate, Bytes, Quantity, Seconds
 
 Q = TypeVar("Q", bound=Quantity)
 

@@ -9,8 +9,8 @@ import re
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
-from mpfl_sim.errors import InputError, quoted
-from mpfl_sim.files import InputFile
+from mpfl_sim.base.errors import InputError, quoted
+from mpfl_sim.base.files import InputFile
 from mpfl_sim.inputs.fields import is_json, is_workbook, read_json
 
 Attributes = dict[str, Any]

@@ -8,14 +8,14 @@ from functools import cache
 from itertools import chain
 from typing import Any
 
-from mpfl_sim.errors import InputError, counted, listed, name_link, printable, quoted
+from mpfl_sim.base.errors import InputError, counted, listed, name_link, printable, quoted
+from mpfl_sim.base.units import BitRate, Seconds
 from mpfl_sim.inputs.columns import Table
 from mpfl_sim.inputs.fields import Kilometres, Names, fold
 from mpfl_sim.inputs.naming import QUEUE, Column, Field, Naming, own_key
 from mpfl_sim.inputs.tables import is_blank
 from mpfl_sim.inputs.unread import ANYTHING, Unread, could_stand_for
 from mpfl_sim.spec import read_rate
-from mpfl_sim.units import BitRate, Seconds
 
 END_FIELDS = {
     "source": Field(aliases=("src", "from"), required=True),

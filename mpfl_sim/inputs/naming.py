@@ -7,10 +7,10 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import PlainValidator
 
-from mpfl_sim.errors import InputError, at_key, printable, quoted, suggest
+from mpfl_sim.base.errors import InputError, at_key, printable, quoted, suggest
+from mpfl_sim.base.units import BitRate, Bytes, Quantity, Seconds
 from mpfl_sim.inputs.fields import QueueLength, after, find_unit, is_unit, read_quantity, read_unit, unit_among
 from mpfl_sim.spec import Name, Spec, read_name, read_queue
-from mpfl_sim.units import BitRate, Bytes, Quantity, Seconds
 
 
 @dataclass(frozen=True)

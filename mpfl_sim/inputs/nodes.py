@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from mpfl_sim.errors import InputError, quoted
+from mpfl_sim.base.errors import InputError, quoted
 from mpfl_sim.inputs.fields import fold
 from mpfl_sim.inputs.graph_formats import Attributes
 from mpfl_sim.inputs.tables import is_blank

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from mpfl_sim.errors import InputError, in_source, printable, quoted
-from mpfl_sim.files import InputFile
+from mpfl_sim.base.errors import InputError, in_source, printable, quoted
+from mpfl_sim.base.files import InputFile
+from mpfl_sim.base.units import Bytes, Seconds
 from mpfl_sim.inputs.columns import Table, read_table
 from mpfl_sim.inputs.naming import Field, Naming
 from mpfl_sim.inputs.tables import is_blank, is_summary
-from mpfl_sim.units import Bytes, Seconds
 
 LOG_FIELDS = {
     "round": Field(aliases=("round_id", "round_number"), required=True),

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from mpfl_sim.errors import InputError, counted, in_source, listed, quoted
-from mpfl_sim.files import InputFile
+from mpfl_sim.base.errors import InputError, counted, in_source, listed, quoted
+from mpfl_sim.base.files import InputFile
+from mpfl_sim.base.units import BitRate, Bytes, Seconds
 from mpfl_sim.inputs.columns import Table, read_table
 from mpfl_sim.inputs.fields import Names, Share, fold
 from mpfl_sim.inputs.naming import QUEUE, Field, Naming
@@ -14,7 +15,6 @@ from mpfl_sim.inputs.profiles import PROFILES
 from mpfl_sim.inputs.tables import Row, is_blank, is_summary
 from mpfl_sim.inputs.unread import Unread
 from mpfl_sim.spec import read_loss, read_rate, read_size
-from mpfl_sim.units import BitRate, Bytes, Seconds
 
 QUEUES = ("uplink_queue", "downlink_queue")
 _PROFILES = Names(PROFILES, "a profile")

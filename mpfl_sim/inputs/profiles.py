@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mpfl_sim.units import BitRate, Seconds
+from mpfl_sim.base.units import BitRate, Seconds
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from statistics import median
 
-from mpfl_sim.errors import InputError, counted, in_source, listed, quoted
-from mpfl_sim.files import InputFile
+from mpfl_sim.base.errors import InputError, counted, in_source, listed, quoted
+from mpfl_sim.base.files import InputFile
+from mpfl_sim.base.units import Seconds
 from mpfl_sim.inputs.columns import Table, find_header
 from mpfl_sim.inputs.fields import Names, is_json, read_json
 from mpfl_sim.inputs.links import END_FIELDS, LINK_FIELDS, read_ends
@@ -13,7 +14,6 @@ from mpfl_sim.inputs.naming import ByKey, Naming, own_key
 from mpfl_sim.inputs.rtt_grid import Grid, grid_from_cells, grid_from_json, name_cell
 from mpfl_sim.inputs.tables import Cells, is_blank, is_number, read_cells, refuse_sheet
 from mpfl_sim.inputs.unread import Unread
-from mpfl_sim.units import Seconds
 
 _MOST_COLUMNS = 100  # of a list of pairs
 PAIR_FIELDS = END_FIELDS | {key: LINK_FIELDS[key] for key in ("rtt", "latency")}

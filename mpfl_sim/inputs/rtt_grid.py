@@ -7,10 +7,10 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from mpfl_sim.errors import InputError, at_key, listed, quoted
+from mpfl_sim.base.errors import InputError, at_key, listed, quoted
+from mpfl_sim.base.units import BitRate, Seconds
 from mpfl_sim.inputs.fields import fold, read_quantity, read_unit, stated_time_unit, unit_among
 from mpfl_sim.inputs.tables import TOP_ROWS, Cells, Row, is_blank, is_number, is_summary
-from mpfl_sim.units import BitRate, Seconds
 
 
 class Grid(NamedTuple):

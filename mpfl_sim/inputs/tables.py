@@ -10,8 +10,8 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
-from mpfl_sim.errors import InputError, quoted
-from mpfl_sim.files import InputFile
+from mpfl_sim.base.errors import InputError, quoted
+from mpfl_sim.base.files import InputFile
 from mpfl_sim.inputs.fields import Exact, is_json, is_workbook, read_json
 from mpfl_sim.inputs.workbook import read_sheet
 

@@ -7,8 +7,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from mpfl_sim.errors import InputError, at_key, counted, in_source, listed, name_link, quoted, suggest
-from mpfl_sim.files import InputFile
+from mpfl_sim.base.errors import InputError, at_key, counted, in_source, listed, name_link, quoted, suggest
+from mpfl_sim.base.files import InputFile
 from mpfl_sim.inputs.columns import Table, find_header, header_score
 from mpfl_sim.inputs.fields import Names, fold
 from mpfl_sim.inputs.graph_formats import Ends, RawGraph, node_link, parse_graph

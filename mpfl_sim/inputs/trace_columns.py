@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from mpfl_sim.errors import InputError, listed
+from mpfl_sim.base.errors import InputError, listed
+from mpfl_sim.base.units import BitRate, Bytes, Seconds
 from mpfl_sim.inputs.columns import find_header, no_header
 from mpfl_sim.inputs.fields import after, is_unit, unit_among, words
 from mpfl_sim.inputs.naming import ByKey, Field, Naming, own_key
 from mpfl_sim.inputs.tables import TOP_ROWS, Cells, Row, is_number
 from mpfl_sim.inputs.unread import direction
-from mpfl_sim.units import BitRate, Bytes, Seconds
 
 _TIMES = ("t", "time_stamp", "ts", "elapsed", "elapsed_time", "start", "start_time", "date_time")
 _RATES = ("bandwidth", "throughput", "bit_rate", "data_rate", "capacity", "bw", "uplink", "downlink")

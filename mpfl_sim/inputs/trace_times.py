@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import pairwise
 from statistics import median
 
-from mpfl_sim.errors import InputError, counted, quoted
+from mpfl_sim.base.errors import InputError, counted, quoted
 from mpfl_sim.inputs.columns import Table
 from mpfl_sim.inputs.fields import Exact, words
 from mpfl_sim.inputs.naming import own_key

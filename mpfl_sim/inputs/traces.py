@@ -9,8 +9,10 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from mpfl_sim.errors import InputError, at_key, counted, in_source, listed, quoted, suggest
-from mpfl_sim.files import InputFile
+from mpfl_sim.base.errors import InputError, at_key, counted, in_source, listed, quoted, suggest
+from mpfl_sim.base.files import InputFile
+from mpfl_sim.base.looping_rate import Trace
+from mpfl_sim.base.units import BitRate, Bytes, Seconds
 from mpfl_sim.inputs.columns import Table
 from mpfl_sim.inputs.fields import find_unit, is_json, read_json, read_unit, stated_time_unit, unit_among
 from mpfl_sim.inputs.naming import ByKey, Naming, heading_unit, own_key
@@ -18,8 +20,6 @@ from mpfl_sim.inputs.tables import Cells, json_cells, read_cells, refuse_sheet
 from mpfl_sim.inputs.trace_columns import TRACE_FIELDS, choose_columns, first_data_row, named_header
 from mpfl_sim.inputs.trace_times import check_order, doubt_bare_times, instants
 from mpfl_sim.inputs.unread import Unread, direction
-from mpfl_sim.looping_rate import Trace
-from mpfl_sim.units import BitRate, Bytes, Seconds
 
 FORMATS = ("mahimahi", "table", "periods")
 SLOT_BYTES = 1500

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable
 from itertools import islice
 from typing import NamedTuple
 
-from mpfl_sim.errors import listed, quoted
+from mpfl_sim.base.errors import listed, quoted
+from mpfl_sim.base.units import BitRate, Bytes, Quantity, Seconds
 from mpfl_sim.inputs.fields import Kilometres, unit_among, words
 from mpfl_sim.inputs.profiles import PROFILES
 from mpfl_sim.inputs.tables import is_number
-from mpfl_sim.units import BitRate, Bytes, Quantity, Seconds
 
 _RATES = frozenset({"uplink", "downlink", "bandwidth"})
 _TIMES = frozenset({"latency", "step_time"})

@@ -10,8 +10,8 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-from mpfl_sim import files
-from mpfl_sim.errors import InputError, listed, printable, quoted
+from mpfl_sim.base import files
+from mpfl_sim.base.errors import InputError, listed, printable, quoted
 from mpfl_sim.inputs.fields import Exact, Names, Unsaved
 
 _MOST_ROWS = 1 << 20  # Excel's own limit

@@ -6,11 +6,11 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field, PlainValidator
 
-from mpfl_sim.errors import InputError, quoted
+from mpfl_sim.base.errors import InputError, quoted
 from mpfl_sim.games.base import Constants, Game
 from mpfl_sim.games.python import PythonGame
 from mpfl_sim.games.quadratic import QuadraticGame
-from mpfl_sim.learning.board import Board
+from mpfl_sim.learning.joint_action import JointAction
 from mpfl_sim.learning.learner import Improve, QuadraticLearner, Sgd, extrapolating, python_learner
 from mpfl_sim.learning.local_steps import Fixed, LocalSteps, StepCount
 from mpfl_sim.learning.step_sizes import StepRule, StepSize, Theory
@@ -67,8 +67,8 @@ class Algorithm(Family):
     def bind_step(self, constants: Constants, rounds: int | None) -> StepSize:
         return self.step_size.bind(constants, rounds)
 
-    def board(self, game: Game, trials: int, residual: bool) -> Board:
-        return Board(game, trials, residual)
+    def board(self, game: Game, trials: int, residual: bool) -> JointAction:
+        return JointAction(game, trials, residual)
 
     def learner(self, game: Game, player: int, sgd: Sgd, states: np.ndarray) -> Improve:
         if isinstance(game, QuadraticGame):

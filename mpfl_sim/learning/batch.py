@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpfl_sim.compiled import compiled
+from mpfl_sim.base.compiled import compiled
+from mpfl_sim.base.streams import kernel_states
+from mpfl_sim.base.timeline import COUNTED, ROUND, SENT, UPDATED
 from mpfl_sim.games.quadratic import QuadraticGame
 from mpfl_sim.learning.kernel import local_steps
-from mpfl_sim.learning.knowledge import Training
 from mpfl_sim.learning.learner import pack_all
 from mpfl_sim.learning.replay import Played
-from mpfl_sim.streams import kernel_states
-from mpfl_sim.timeline import COUNTED, ROUND, SENT, UPDATED
+from mpfl_sim.learning.state import Training
 
 # Where a player's coordinates begin and how many there are: its own, and those that it sees.
 _PLAYER = np.dtype([(name, "i8") for name in ("first", "dim", "view", "seen")])
@@ -43,7 +43,7 @@ class _Steps(NamedTuple):
 
 
 class _Values(NamedTuple):
-    """Actions and views lie player by player, so that a world's trials are adjacent."""
+    """Actions and views lie player by player, so that a replica's trials are adjacent."""
 
     actions: np.ndarray
     views: np.ndarray
@@ -53,7 +53,7 @@ class _Values(NamedTuple):
     totals: np.ndarray
     squared: np.ndarray  # ‖x − x*‖², patched as actions are posted
     exact: np.ndarray  # its value when last worked out in full
-    patches: np.ndarray  # since then, for each world
+    patches: np.ndarray  # since then, for each replica
     errors: np.ndarray
 
 
@@ -90,7 +90,7 @@ def _play(
     players, columns, target, trials = game.players, game.columns, game.equilibrium, len(joint)
     block, rounds, updates = trials // len(patches), 0, 0
     for read, entry in enumerate(entries):
-        kind, first = entry.kind, entry.world * block
+        kind, first = entry.kind, entry.replica * block
         if kind == SENT and entry.node == len(players):
             player = players[entry.peer]
             for trial in range(first, first + block):
@@ -121,23 +121,23 @@ def _play(
             updates += 1
         elif kind == COUNTED:
             player = players[entry.node]
-            patches[entry.world] += 1
+            patches[entry.replica] += 1
             for trial in range(first, first + block):
                 for k in range(player.dim):
                     place = player.first + k
                     new, old = actions[player.first * trials + trial * player.dim + k], joint[trial, place]
                     joint[trial, place] = new
-                    if patches[entry.world] < len(players):
+                    if patches[entry.replica] < len(players):
                         squared[trial] += (new - target[place]) ** 2 - (old - target[place]) ** 2
                         if game.summed:
                             totals[trial, k] += new - old
         elif kind == ROUND:
             for trial in range(first, first + block):
                 # A running sum that has fallen far has lost digits.
-                if patches[entry.world] >= len(players) or not squared[trial] >= 1e-4 * exact[trial]:
+                if patches[entry.replica] >= len(players) or not squared[trial] >= 1e-4 * exact[trial]:
                     _refresh(game, values, trial)
                 latest[trial] = squared[trial] / game.scale
-            patches[entry.world] *= patches[entry.world] < len(players)
+            patches[entry.replica] *= patches[entry.replica] < len(players)
             total = 0.0
             for trial in range(trials):
                 errors[rounds, trial] = latest[trial]
@@ -150,7 +150,7 @@ def _play(
 
 
 class BatchReplay:
-    def __init__(self, training: Training, worlds: int, trials: int, scale: float) -> None:
+    def __init__(self, training: Training, replicas: int, trials: int, scale: float) -> None:
         game, sgd = training.game, training.sgd
         assert isinstance(game, QuadraticGame)
         self._training, self._full = training, sgd.batch == game.samples
@@ -183,10 +183,10 @@ class BatchReplay:
             game.total(joint) if game.summed else np.empty((trials, 0)),
             np.zeros(trials),
             np.zeros(trials),
-            np.full(worlds, game.players),
+            np.full(replicas, game.players),
             np.full(trials, game.distance / scale),
         )
-        self._versions = np.zeros((worlds, game.players), int)
+        self._versions = np.zeros((replicas, game.players), int)
 
     def play(self, entries: np.ndarray, low: float, high: float) -> Played:
         kinds = entries["kind"].copy()
@@ -200,7 +200,7 @@ class BatchReplay:
         read, rounds = _play(entries, sizes, self._game, self._steps, self._values, low, high, errors, means)
         if not steady:
             done = entries[updates[updates < read]]
-            np.add.at(self._versions, (done["world"], done["node"]), 1)
+            np.add.at(self._versions, (done["replica"], done["node"]), 1)
         return Played(read, errors[:rounds], means[:rounds])
 
     def actions(self) -> np.ndarray:
@@ -222,7 +222,7 @@ class BatchReplay:
 
     def _changing_sizes(self, updates: np.ndarray) -> np.ndarray:
         versions, sizes = self._versions.tolist(), []
-        for world, node, count in updates[["world", "node", "count"]].tolist():
-            sizes.append(self._training.step_size(count, versions[world][node]))
-            versions[world][node] += 1
+        for replica, node, count in updates[["replica", "node", "count"]].tolist():
+            sizes.append(self._training.step_size(count, versions[replica][node]))
+            versions[replica][node] += 1
         return np.array(sizes)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mpfl_sim.user_code import users_own
+from mpfl_sim.base.user_code import users_own
 
 _TELLING = re.compile(r"(^|_)(rand|rng|rvs$)", re.IGNORECASE)  # as in default_rng, torch.randn and norm.rvs
 _GENERATORS = np.random.Generator, np.random.RandomState, random.Random

@@ -4,11 +4,11 @@ from typing import Literal
 
 import numpy as np
 
-from mpfl_sim.errors import InputError
+from mpfl_sim.base.errors import InputError
 from mpfl_sim.games.base import Constants, Game
 from mpfl_sim.games.quadratic import Cost, QuadraticGame
 from mpfl_sim.learning.algorithm import Algorithm
-from mpfl_sim.learning.board import Board
+from mpfl_sim.learning.joint_action import JointAction
 from mpfl_sim.learning.learner import Improve, Sgd
 from mpfl_sim.learning.step_sizes import StepSize, Theory
 
@@ -40,7 +40,7 @@ class SharedModel(QuadraticGame):
         return np.empty(0)
 
 
-class Average(Board):
+class Average(JointAction):
     """The model is the mean of the latest that each player sent."""
 
     def view(self, player: int) -> np.ndarray:
@@ -71,7 +71,7 @@ class FedAvg(Algorithm):
         _, _, l_max = constants.require("theory step")
         return lambda local_steps, update: 1 / (local_steps * l_max)
 
-    def board(self, game: Game, trials: int, residual: bool) -> Board:
+    def board(self, game: Game, trials: int, residual: bool) -> JointAction:
         return Average(game, trials)
 
     def learner(self, game: Game, player: int, sgd: Sgd, states: np.ndarray) -> Improve:

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from mpfl_sim.base.timeline import UPDATED
 from mpfl_sim.games.quadratic import Cost, QuadraticGame
 from mpfl_sim.learning.forecast import Forecaster
-from mpfl_sim.learning.knowledge import Training
 from mpfl_sim.learning.learner import Sgd
-from mpfl_sim.timeline import UPDATED
+from mpfl_sim.learning.state import Training
 
 _DRAWS = 256
 

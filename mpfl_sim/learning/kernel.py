@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from mpfl_sim.compiled import compiled
+from mpfl_sim.base.compiled import compiled
 
 # Rows are combined this many numbers at a time. Every table has that many to spare at its end.
 LANES = 16

@@ -4,11 +4,11 @@ from collections import deque
 
 import numpy as np
 
-from mpfl_sim.learning.knowledge import Knowledge
+from mpfl_sim.base.timeline import BEGAN, COUNTED, ROUND, SENT, USED, Timeline, unpack_entry
+from mpfl_sim.base.user_code import Mistake
 from mpfl_sim.learning.method import MethodLearner, TrialsPart
 from mpfl_sim.learning.replay import Played, Replay
-from mpfl_sim.timeline import BEGAN, COUNTED, ROUND, SENT, USED, Timeline, unpack_entry
-from mpfl_sim.user_code import Mistake
+from mpfl_sim.learning.state import LearningState
 
 _MOST_FREE_UPDATES = 100_000  # in one round, for each player
 
@@ -20,20 +20,20 @@ class LiveReplay(Replay):
     owes nothing to what came after.
     """
 
-    def __init__(self, worlds: list[Knowledge], scale: float) -> None:
-        super().__init__(worlds, scale)
+    def __init__(self, replicas: list[LearningState], scale: float) -> None:
+        super().__init__(replicas, scale)
         self.timeline = Timeline()
-        self._joints = [world.board.joint.copy() for world in worlds]
+        self._joints = [replica.board.joint.copy() for replica in replicas]
         self._waiting: deque[tuple[list[float], np.ndarray]] = deque()
         self._failure: tuple[int, Exception] | None = None  # after so many entries
         self._seen = self._followed = self._played = self._free = 0
         self._low, self._high, self._ahead = np.inf, np.inf, list(self._errors)
 
-    def work(self, world: int, player: int, version: int, steps: int) -> float:
+    def work(self, replica: int, player: int, version: int, steps: int) -> float:
         """The step times that the update which has just begun will take."""
-        begun = len(self.timeline.entries) > self._seen  # a world that has had its rounds records nothing
+        begun = len(self.timeline.entries) > self._seen  # a replica that has had its rounds records nothing
         self.follow(steps)
-        learner = self._worlds[world].learners[player]
+        learner = self._replicas[replica].learners[player]
         assert isinstance(learner, MethodLearner)
         return learner.work if begun and not self._failure else steps
 
@@ -46,34 +46,34 @@ class LiveReplay(Replay):
         try:
             for entry in entries:
                 kind, number, node, peer = unpack_entry(entry)
-                world = self._worlds[number]
+                replica = self._replicas[number]
                 if kind == SENT:
-                    world.sent(node, peer)
+                    replica.sent(node, peer)
                 elif kind == BEGAN:
-                    world.updated(node, steps)
-                    self._count_free(world, node)
+                    replica.updated(node, steps)
+                    self._count_free(replica, node)
                 elif kind == COUNTED:
-                    world.counted(node)
+                    replica.counted(node)
                 elif kind == USED:
-                    world.used(node, peer)
+                    replica.used(node, peer)
                 elif kind == ROUND:
-                    errors, self._free = [value / self._scale for value in world.round()], 0
-                    self._waiting.append((errors, world.board.joint.copy()))
-                    self._ahead[world.trials.start : world.trials.stop] = errors
+                    errors, self._free = [value / self._scale for value in replica.round()], 0
+                    self._waiting.append((errors, replica.board.joint.copy()))
+                    self._ahead[replica.trials.start : replica.trials.stop] = errors
                     pause |= not self._low < sum(self._ahead) / len(self._ahead) <= self._high
                 self._followed += 1
         except (Mistake, TrialsPart) as error:
             self._failure = self._followed, error
         return pause or bool(self._failure)
 
-    def _count_free(self, world: Knowledge, player: int) -> None:
+    def _count_free(self, replica: LearningState, player: int) -> None:
         """A peer that never waits, and takes no gradient, would stop the clock."""
-        self._free = 0 if getattr(world.learners[player], "work", 1) else self._free + 1
-        if self._free > _MOST_FREE_UPDATES + len(self._errors) * world.game.players:
+        self._free = 0 if getattr(replica.learners[player], "work", 1) else self._free + 1
+        if self._free > _MOST_FREE_UPDATES + len(self._errors) * replica.game.players:
             problem = "its updates take no gradient, so no time passes. Take one, or set peers.wait = true."
-            raise Mistake(problem, f"player {player}, round {world.rounds:,}")
+            raise Mistake(problem, f"player {player}, round {replica.rounds:,}")
 
-    def finish_stretch(self) -> None:
+    def finish_chunk(self) -> None:
         """Before the timeline's entries are taken."""
         self.follow()
         self._seen = 0
@@ -85,8 +85,8 @@ class LiveReplay(Replay):
             raise self._failure[1]
         errors, rows, means, read = self._errors, [], [], sound
         for place in np.flatnonzero(entries["kind"][:sound] == ROUND).tolist():
-            number = int(entries["world"][place])
-            trials = self._worlds[number].trials
+            number = int(entries["replica"][place])
+            trials = self._replicas[number].trials
             errors[trials.start : trials.stop], self._joints[number] = self._waiting.popleft()
             rows.append(errors.copy())
             means.append(sum(errors) / len(errors))
@@ -99,7 +99,7 @@ class LiveReplay(Replay):
     @property
     def took_full(self) -> bool:
         """Whether any update took a full gradient."""
-        return any(getattr(learner, "took_full", False) for world in self._worlds for learner in world.learners)
+        return any(getattr(learner, "took_full", False) for replica in self._replicas for learner in replica.learners)
 
     def actions(self) -> np.ndarray:
         return np.concatenate(self._joints)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PlainValidator
 
-from mpfl_sim.errors import InputError, quoted
+from mpfl_sim.base.errors import InputError, quoted
 from mpfl_sim.spec import Count, Family, Period, for_each, one_or_list, read_count
 
 MAX_LOCAL_STEPS = 10_000_000

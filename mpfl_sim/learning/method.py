@@ -5,19 +5,19 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mpfl_sim.errors import InputError, quoted
+from mpfl_sim.base.errors import InputError, quoted
+from mpfl_sim.base.user_code import UserFunction, blame
 from mpfl_sim.games.base import Constants, Game
 from mpfl_sim.learning.algorithm import Algorithm
-from mpfl_sim.learning.board import Board
 from mpfl_sim.learning.chance import may_draw
+from mpfl_sim.learning.joint_action import JointAction
 from mpfl_sim.learning.learner import Improve, Sgd
 from mpfl_sim.learning.oracle import FULL, Oracle, oracles
 from mpfl_sim.learning.step_sizes import StepSize
-from mpfl_sim.user_code import UserFunction, blame
 
 
 class TrialsPart(Exception):
-    """The trials of one world took different numbers of gradients, so each needs a timeline of its own."""
+    """The trials of one replica took different numbers of gradients, so each needs a timeline of its own."""
 
 
 class MethodPlayer:
@@ -147,8 +147,8 @@ class Method(Algorithm):
             )
         return super().bind_step(constants, rounds)
 
-    def board(self, game: Game, trials: int, residual: bool) -> Board:
-        return _Publisher(self, game, trials, residual) if self.publishes else Board(game, trials, residual)
+    def board(self, game: Game, trials: int, residual: bool) -> JointAction:
+        return _Publisher(self, game, trials, residual) if self.publishes else JointAction(game, trials, residual)
 
     def learner(self, game: Game, player: int, sgd: Sgd, states: np.ndarray) -> Improve:
         return MethodLearner(self, game.source if isinstance(game, InFull) else game, player, sgd, states)
@@ -214,7 +214,7 @@ class MethodLearner:
         return improved
 
 
-class _Publisher(Board):
+class _Publisher(JointAction):
     """The error stays that of the players' own actions."""
 
     def __init__(self, method: Method, game: Game, trials: int, residual: bool) -> None:

@@ -6,7 +6,7 @@ From "PEARL-Prox: Proximal Algorithm for Resolving Player Drift in Multiplayer F
 import math
 from typing import Literal
 
-from mpfl_sim.errors import InputError, at_key
+from mpfl_sim.base.errors import InputError, at_key
 from mpfl_sim.games.base import Constants
 from mpfl_sim.learning.algorithm import Pearl
 from mpfl_sim.learning.step_sizes import Constant, StepSize, Theory

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from mpfl_sim.errors import InputError
+from mpfl_sim.base.errors import InputError
 from mpfl_sim.games.base import Constants, Game
 from mpfl_sim.games.python import PythonGame
 from mpfl_sim.games.quadratic import Cost, QuadraticGame

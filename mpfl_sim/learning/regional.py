@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from mpfl_sim.learning.knowledge import Published, Training
+from mpfl_sim.learning.state import Published, Training
 
 
 class _Local:

@@ -4,42 +4,42 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpfl_sim.learning.knowledge import Knowledge
-from mpfl_sim.timeline import COUNTED, ROUND, SENT, UPDATED, USED
+from mpfl_sim.base.timeline import COUNTED, ROUND, SENT, UPDATED, USED
+from mpfl_sim.learning.state import LearningState
 
 _MATTERS = np.isin(np.arange(64), (SENT, UPDATED, COUNTED, USED, ROUND))  # by kind
 
 
 class Played(NamedTuple):
     entries: int  # how many were read
-    errors: np.ndarray  # a row for each round among them, a column for each trial of all worlds
+    errors: np.ndarray  # a row for each round among them, a column for each trial of all replicas
     means: np.ndarray
 
 
 class Replay:
     """Errors are ‖x − x*‖² / `scale`. A trial's error holds until its next round."""
 
-    def __init__(self, worlds: list[Knowledge], scale: float) -> None:
-        self._worlds, self._scale = worlds, scale
-        self._errors = [worlds[0].training.first_error / scale] * worlds[-1].trials.stop
+    def __init__(self, replicas: list[LearningState], scale: float) -> None:
+        self._replicas, self._scale = replicas, scale
+        self._errors = [replicas[0].training.first_error / scale] * replicas[-1].trials.stop
 
     def play(self, entries: np.ndarray, low: float, high: float) -> Played:
         """It halts after a round whose mean error is not in (low, high], so that it never passes a run's end."""
         errors, rows, means, read = self._errors, [], [], len(entries)
         places = np.flatnonzero(_MATTERS[entries["kind"]])
-        columns = (entries[name][places].tolist() for name in ("kind", "world", "node", "peer", "count"))
+        columns = (entries[name][places].tolist() for name in ("kind", "replica", "node", "peer", "count"))
         for place, kind, number, node, peer, count in zip(places.tolist(), *columns, strict=True):
-            world = self._worlds[number]
+            replica = self._replicas[number]
             if kind == SENT:
-                world.sent(node, peer)
+                replica.sent(node, peer)
             elif kind == UPDATED:
-                world.updated(node, count)
+                replica.updated(node, count)
             elif kind == COUNTED:
-                world.counted(node)
+                replica.counted(node)
             elif kind == USED:
-                world.used(node, peer)
+                replica.used(node, peer)
             elif kind == ROUND:
-                errors[world.trials.start : world.trials.stop] = [value / self._scale for value in world.round()]
+                errors[replica.trials.start : replica.trials.stop] = [value / self._scale for value in replica.round()]
                 rows.append(errors.copy())
                 means.append(sum(errors) / len(errors))
                 if not low < means[-1] <= high:
@@ -49,4 +49,4 @@ class Replay:
 
     def actions(self) -> np.ndarray:
         """The latest round's joint action, with a row for each trial."""
-        return np.concatenate([world.board.joint for world in self._worlds])
+        return np.concatenate([replica.board.joint for replica in self._replicas])

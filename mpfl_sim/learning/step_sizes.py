@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from mpfl_sim.errors import InputError, quoted
+from mpfl_sim.base.errors import InputError, quoted
 from mpfl_sim.games.base import Constants
 from mpfl_sim.spec import Family, Positive
 

@@ -9,11 +9,11 @@ from heapq import heappop, heappush
 from itertools import permutations
 from typing import Any
 
-from mpfl_sim.errors import InputError, listed, name_link, quoted
+from mpfl_sim.base.errors import InputError, listed, name_link, quoted
+from mpfl_sim.base.units import Seconds
 from mpfl_sim.inputs.links import Edge
 from mpfl_sim.inputs.topology import Topology
 from mpfl_sim.network.linux import QUEUE_PACKETS
-from mpfl_sim.units import Seconds
 
 EARTH_RADIUS_KM = 6371.0
 _MOST_TREES, _MOST_ROUTES = 1024, 1 << 18  # random failures make endless states, so the caches are bounded

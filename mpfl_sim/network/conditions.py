@@ -107,7 +107,7 @@ class Conditions:
             self._update(link)
 
     def time_online(self, nodes: list[int], start: float, end: float) -> float:
-        """For how much of a recent stretch all these nodes were online."""
+        """For how much of a recent period all these nodes were online."""
         total = end - start
         if self.absences:
             for since, until in sorted(spell for node in nodes for spell in self.absences.get(node, ())):

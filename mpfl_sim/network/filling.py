@@ -6,7 +6,7 @@ Flow f's k-th link is `hops[f * width + k]`, and the hops on each link form a li
 
 import numpy as np
 
-from mpfl_sim.compiled import compiled
+from mpfl_sim.base.compiled import compiled
 from mpfl_sim.network.tournament import enter, winner
 
 FLOW = np.dtype(
@@ -199,7 +199,7 @@ def _solve(
 
 
 @compiled
-def settle(
+def reshare(
     flows: np.ndarray,
     links: np.ndarray,
     hops: np.ndarray,

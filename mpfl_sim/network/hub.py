@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from mpfl_sim.compiled import bound
-from mpfl_sim.looping_rate import Trace
+from mpfl_sim.base.compiled import bound
+from mpfl_sim.base.looping_rate import Trace
 from mpfl_sim.network.clock import TIE, Clock, Timer
 from mpfl_sim.network.conditions import Conditions
 from mpfl_sim.network.layout import Playback

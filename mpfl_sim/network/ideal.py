@@ -3,13 +3,13 @@
 from functools import partial
 from math import inf
 
+from mpfl_sim.base.timeline import Recorder
 from mpfl_sim.network.clock import Clock
 from mpfl_sim.network.conditions import Conditions
 from mpfl_sim.network.lines import Lines
 from mpfl_sim.network.message import Message
 from mpfl_sim.network.traffic import Plan, Sharing, Traffic
 from mpfl_sim.network.transport import Deliver, Transport
-from mpfl_sim.timeline import Recorder
 
 
 class Ideal(Transport):

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 
-from mpfl_sim.errors import InputError
+from mpfl_sim.base.errors import InputError
+from mpfl_sim.base.looping_rate import Trace
 from mpfl_sim.inputs.rtt import RttMatrix
-from mpfl_sim.looping_rate import Trace
 from mpfl_sim.network.backbone import Backbone, Latencies
 from mpfl_sim.network.linux import QUEUE_PACKETS
+from mpfl_sim.network.transports import IDEAL, TransportKind
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,7 +156,7 @@ class Layout:
     nodes: list[Access]
     core: Core
     server: int | None
-    transport: str = "ideal"
+    transport: TransportKind = IDEAL
     window: float | None = None  # in bytes. None is what stock Linux's send buffer lets through
     loss: float = 0.0
     eventful: bool = False  # whether anything may change in mid-run

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mpfl_sim.compiled import bound
+from mpfl_sim.base.compiled import bound
 from mpfl_sim.network import filling
 from mpfl_sim.network.clock import TIE, Clock, Timer
 from mpfl_sim.network.message import Flow
@@ -22,7 +22,7 @@ class Mesh:
 
     def __init__(self, clock: Clock, capacities: list[float], done: Callable[[Any], None]) -> None:
         self._clock, self._capacities, self._done = clock, capacities, done
-        self._timer = Timer(clock, self._settle)
+        self._timer = Timer(clock, self._reshare)
         self._active: dict[int, Flow] = {}
         self._allocate(slots=8, width=2)
 
@@ -40,7 +40,7 @@ class Mesh:
         self._free = list(range(slots))[::-1]
         self._active = {}
         self._attach_to = partial(bound(filling.attach, *self._arrays, 0, _as_array(()), 0.0, 0.0), *self._arrays)
-        self._solve = partial(bound(filling.settle, *self._arrays, self._tree, 0.0, 0.0), *self._arrays, self._tree)
+        self._solve = partial(bound(filling.reshare, *self._arrays, self._tree, 0.0, 0.0), *self._arrays, self._tree)
         for flow in carried:
             self._attach(flow)
 
@@ -79,7 +79,7 @@ class Mesh:
         flow.handle = None
         return flow
 
-    def _settle(self) -> None:
+    def _reshare(self) -> None:
         now = self._clock.now
         # A scripted event also catches a flow that would end at its instant.
         count, due = self._solve(now, now if now == self._clock.first_at else now * (1 + TIE))

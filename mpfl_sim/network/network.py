@@ -1,25 +1,14 @@
 """Messages on their way: each gets a route, or waits for one, and a transport carries it."""
 
-from collections.abc import Callable
+from pkgutil import resolve_name
 from typing import Any
 
+from mpfl_sim.base.timeline import ARRIVED, DROPPED, SENT, Recorder
 from mpfl_sim.network.clock import Clock
 from mpfl_sim.network.conditions import Conditions
-from mpfl_sim.network.ideal import Ideal
 from mpfl_sim.network.layout import Layout
 from mpfl_sim.network.message import Channel, Message, Route
-from mpfl_sim.network.tcp import Tcp
 from mpfl_sim.network.transport import Deliver, Transport
-from mpfl_sim.timeline import ARRIVED, DROPPED, SENT, Recorder
-
-
-def _packets(*arguments: Any) -> Transport:
-    from mpfl_sim.network.packet.transport import Packets  # only a run that uses it loads its compiled code
-
-    return Packets(*arguments)
-
-
-TRANSPORTS: dict[str, Callable[..., Transport]] = {"ideal": Ideal, "tcp": Tcp, "packet": _packets}
 
 
 class Network:
@@ -27,7 +16,7 @@ class Network:
         self.clock, self.layout, self.recorder = clock, layout, recorder
         self._record = recorder.record
         self.conditions = Conditions(clock, layout, lambda link: self.transport.capacity_changed(link))
-        self.transport: Transport = TRANSPORTS[layout.transport](
+        self.transport: Transport = resolve_name(layout.transport.home)(
             clock, self.conditions, recorder, self._deliver, self._relaunch
         )
         self.channels: list[Channel] = []

@@ -1,5 +1,6 @@
 """The `tcp` transport: the ideal one, with each message corrected by its connection's formula."""
 
+from mpfl_sim.base.timeline import Recorder
 from mpfl_sim.network.clock import Clock
 from mpfl_sim.network.conditions import Conditions
 from mpfl_sim.network.connection import Connection
@@ -7,7 +8,6 @@ from mpfl_sim.network.ideal import Ideal
 from mpfl_sim.network.linux import REFILL_BYTES
 from mpfl_sim.network.message import Message
 from mpfl_sim.network.transport import Deliver
-from mpfl_sim.timeline import Recorder
 
 
 class Tcp(Ideal):

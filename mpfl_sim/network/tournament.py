@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mpfl_sim.compiled import compiled
+from mpfl_sim.base.compiled import compiled
 
 
 @compiled

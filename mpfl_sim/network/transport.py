@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from mpfl_sim.base.timeline import Recorder
 from mpfl_sim.network.clock import Clock
 from mpfl_sim.network.conditions import Conditions
 from mpfl_sim.network.message import Message
-from mpfl_sim.timeline import Recorder
 
 Deliver = Callable[[Message], None]
 

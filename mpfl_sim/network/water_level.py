@@ -8,7 +8,7 @@ A cap may follow a trace. Its changes are not events: they are caught up with wh
 
 import numpy as np
 
-from mpfl_sim.compiled import compiled
+from mpfl_sim.base.compiled import compiled
 from mpfl_sim.network.clock import TIE
 from mpfl_sim.network.tournament import enter, winner
 

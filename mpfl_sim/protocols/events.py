@@ -7,13 +7,13 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import PlainValidator, model_validator
 from simpy.events import ProcessGenerator
 
-from mpfl_sim.errors import InputError, quoted, suggest
+from mpfl_sim.base.errors import InputError, quoted, suggest
+from mpfl_sim.base.streams import stream
+from mpfl_sim.base.timeline import GONE
 from mpfl_sim.network.conditions import Aspect
 from mpfl_sim.network.layout import Layout, RoutedCore
 from mpfl_sim.protocols.protocol import Protocol
 from mpfl_sim.spec import Family, Index, Name, Period, Rate, Time
-from mpfl_sim.streams import stream
-from mpfl_sim.timeline import GONE
 
 
 def _check_player(player: int, players: int, key: str = "player") -> None:
@@ -21,18 +21,18 @@ def _check_player(player: int, players: int, key: str = "player") -> None:
         raise InputError(f"there is no player {player}. Players count from 0, so give 0 to {players - 1}.", key)
 
 
-class Incident(Family):
+class Event(Family):
     random: ClassVar[bool] = False
 
     def check(self, layout: Layout, players: int) -> None:
         raise NotImplementedError
 
-    def start(self, world: Protocol, number: int) -> None:
+    def start(self, replica: Protocol, number: int) -> None:
         """Set the event going. `number` is its place in the scenario."""
         raise NotImplementedError
 
 
-class Spell(Incident):
+class ScriptedEvent(Event):
     """Holds from `at` to `until`, or for good."""
 
     at: Time
@@ -44,38 +44,38 @@ class Spell(Incident):
             raise InputError(f"{self.until} is not after at, {self.at}. Both count from the start of the run.", "until")
         return self
 
-    def start(self, world: Protocol, number: int) -> None:
+    def start(self, replica: Protocol, number: int) -> None:
         def happen(active: bool) -> None:
-            if not world.finished:
-                self.switch(world, active)
+            if not replica.finished:
+                self.switch(replica, active)
 
         for time, active in ((self.at, True), (self.until, False)):
             if time:
-                world.last_event_at = max(world.last_event_at, time)
-                world.clock.call_first(float(time), happen, active)
+                replica.last_event_at = max(replica.last_event_at, time)
+                replica.clock.call_first(float(time), happen, active)
             elif time is not None:  # before the first message sets out
                 happen(active)
 
-    def switch(self, world: Protocol, active: bool) -> None:
+    def switch(self, replica: Protocol, active: bool) -> None:
         raise NotImplementedError
 
 
-class Offline(Spell):
+class Offline(ScriptedEvent):
     kind: Literal["offline"] = "offline"
     player: Index
 
     def check(self, layout: Layout, players: int) -> None:
         _check_player(self.player, players)
 
-    def switch(self, world: Protocol, active: bool) -> None:
-        world.set_online(self.player, not active)
+    def switch(self, replica: Protocol, active: bool) -> None:
+        replica.set_online(self.player, not active)
         if self.until is None:  # its messages are dropped
-            world.network.recorder.record(GONE, self.player)
-            world.network.conditions.gone.add(self.player)
-            world.network.reroute()
+            replica.network.recorder.record(GONE, self.player)
+            replica.network.conditions.gone.add(self.player)
+            replica.network.reroute()
 
 
-class LinkSpell(Spell):
+class LinkEvent(ScriptedEvent):
     """Concerns both directions of a link between two sites."""
 
     source: Name
@@ -95,15 +95,15 @@ class LinkSpell(Spell):
         self.link(layout)
 
 
-class LinkFailure(LinkSpell):
+class LinkFailure(LinkEvent):
     kind: Literal["link-failure"] = "link-failure"
 
-    def switch(self, world: Protocol, active: bool) -> None:
-        world.network.conditions.failed += Counter({self.link(world.network.layout): 1 if active else -1})
-        world.network.reroute()
+    def switch(self, replica: Protocol, active: bool) -> None:
+        replica.network.conditions.failed += Counter({self.link(replica.network.layout): 1 if active else -1})
+        replica.network.reroute()
 
 
-class LinkChange(LinkSpell):
+class LinkChange(LinkEvent):
     kind: Literal["link-change"] = "link-change"
     bandwidth: Rate | None = None
     latency: Time | None = None
@@ -113,10 +113,10 @@ class LinkChange(LinkSpell):
         if self.bandwidth is None and self.latency is None:
             raise InputError("this event changes nothing. Give a bandwidth or a latency.")
 
-    def switch(self, world: Protocol, active: bool) -> None:
-        link = self.link(world.network.layout)
-        rates = dict.fromkeys(world.network.layout.directions(link), self.bandwidth)
-        _change(self, world, active, rates, ("core latency", link), self.latency)
+    def switch(self, replica: Protocol, active: bool) -> None:
+        link = self.link(replica.network.layout)
+        rates = dict.fromkeys(replica.network.layout.directions(link), self.bandwidth)
+        _change(self, replica, active, rates, ("core latency", link), self.latency)
 
 
 def _read_node(value: Any) -> int | str:
@@ -128,7 +128,7 @@ def _read_node(value: Any) -> int | str:
     return value
 
 
-class AccessChange(Spell):
+class AccessChange(ScriptedEvent):
     kind: Literal["access-change"] = "access-change"
     player: Annotated[int | str, PlainValidator(_read_node)]
     uplink: Rate | None = None
@@ -145,24 +145,24 @@ class AccessChange(Spell):
         if self.uplink is None and self.downlink is None and self.latency is None:
             raise InputError("this event changes nothing. Give an uplink, a downlink or a latency.")
 
-    def switch(self, world: Protocol, active: bool) -> None:
-        node = self.player if isinstance(self.player, int) else world.network.layout.hosts[self.player]
-        uplink, downlink = world.network.layout.own_links(node)
-        _change(self, world, active, {uplink: self.uplink, downlink: self.downlink}, ("latency", node), self.latency)
+    def switch(self, replica: Protocol, active: bool) -> None:
+        node = self.player if isinstance(self.player, int) else replica.network.layout.hosts[self.player]
+        uplink, downlink = replica.network.layout.own_links(node)
+        _change(self, replica, active, {uplink: self.uplink, downlink: self.downlink}, ("latency", node), self.latency)
 
 
 def _change(
-    event: Spell, world: Protocol, active: bool, rates: dict[int, Any], aspect: Aspect, latency: float | None
+    event: ScriptedEvent, replica: Protocol, active: bool, rates: dict[int, Any], aspect: Aspect, latency: float | None
 ) -> None:
     for link, rate in rates.items():
         if rate is not None:
-            world.network.conditions.override(event, ("rate", link), rate / 8, active)
+            replica.network.conditions.override(event, ("rate", link), rate / 8, active)
     if latency is not None:
-        world.network.conditions.override(event, aspect, float(latency), active)
-    world.network.reroute()
+        replica.network.conditions.override(event, aspect, float(latency), active)
+    replica.network.reroute()
 
 
-class Churn(Incident):
+class Churn(Event):
     """Each player is online and offline in turn, for exponentially distributed times."""
 
     kind: Literal["churn"] = "churn"
@@ -175,17 +175,17 @@ class Churn(Incident):
         for player in self.players or ():
             _check_player(player, players, "players")
 
-    def start(self, world: Protocol, number: int) -> None:
-        for player in range(len(world.players)) if self.players is None else sorted(set(self.players)):
-            world.clock.process(self._come_and_go(world, player, number))
+    def start(self, replica: Protocol, number: int) -> None:
+        for player in range(len(replica.players)) if self.players is None else sorted(set(self.players)):
+            replica.clock.process(self._come_and_go(replica, player, number))
 
-    def _come_and_go(self, world: Protocol, player: int, number: int) -> ProcessGenerator:
-        rng = stream(world.setup.seed, world.setup.trial, player, f"churn {number}")
+    def _come_and_go(self, replica: Protocol, player: int, number: int) -> ProcessGenerator:
+        rng = stream(replica.setup.seed, replica.setup.trial, player, f"churn {number}")
         while True:
-            yield world.clock.timeout(rng.exponential(self.mean_online))
+            yield replica.clock.timeout(rng.exponential(self.mean_online))
             # Churn alone must not keep a stalled run going.
-            if world.finished or (world.clock.now > world.last_event_at and not world.active()):
+            if replica.finished or (replica.clock.now > replica.last_event_at and not replica.active()):
                 return
-            world.set_online(player, False)
-            yield world.clock.timeout(rng.exponential(self.mean_offline))
-            world.set_online(player, True)
+            replica.set_online(player, False)
+            yield replica.clock.timeout(rng.exponential(self.mean_offline))
+            replica.set_online(player, True)

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from simpy.events import ProcessGenerator
 
+from mpfl_sim.base.timeline import USED
 from mpfl_sim.network.message import Message
 from mpfl_sim.network.network import Network
 from mpfl_sim.protocols.peers import News, Peer, Peers
 from mpfl_sim.protocols.protocol import Setup
-from mpfl_sim.timeline import USED
 
 
 class GossipPeer(Peer):
@@ -31,10 +31,10 @@ class GossipPeer(Peer):
             self.send(other, compressed if self.version else whole, news)
 
 
-class HastyPeer(GossipPeer):
+class NonBlockingPeer(GossipPeer):
     """Never waits. It keeps one message in flight to each neighbour, so that a slow link builds no queue."""
 
-    protocol: "HastyGossip"
+    protocol: "NonBlockingGossip"
 
     def play(self) -> ProcessGenerator:
         """Send our estimate, and improve our own block against the latest that we have from each neighbour."""
@@ -43,7 +43,7 @@ class HastyPeer(GossipPeer):
         while not self.protocol.finished:
             self.spread(free := [other for other in self.channels if other not in in_flight])
             in_flight.update(free)
-            yield self.settle()
+            yield self.yield_turn()
             for message in self.take():
                 heard[message.content.origin] = message.content.version
                 self.record(USED, self.index, message.content.origin)
@@ -74,10 +74,10 @@ class Gossip(Peers):
         return sizes
 
 
-class HastyGossip(Gossip):
+class NonBlockingGossip(Gossip):
     """A round does not wait for a player that is offline."""
 
-    peer = HastyPeer
+    peer = NonBlockingPeer
 
     def __init__(self, network: Network, setup: Setup, neighbours: list[list[int]]) -> None:
         super().__init__(network, setup, neighbours)
@@ -94,6 +94,6 @@ class HastyGossip(Gossip):
         self.clock.process(self._excuse(player))
 
     def _excuse(self, player: int) -> ProcessGenerator:
-        yield self.players[player].settle()
+        yield self.players[player].yield_turn()
         if any(self.ahead):
             self.close_if_due(player, (0.0, 0.0, self.players[player].duration))

@@ -7,11 +7,11 @@ from typing import Any
 from simpy import Event
 from simpy.events import ProcessGenerator
 
+from mpfl_sim.base.timeline import BEGAN, LEFT, RETURNED, UPDATED
 from mpfl_sim.network.clock import Signal, Timer
 from mpfl_sim.network.layout import Setting
 from mpfl_sim.network.message import Channel, Message
 from mpfl_sim.network.network import Network
-from mpfl_sim.timeline import BEGAN, LEFT, RETURNED, UPDATED
 
 
 class Node:
@@ -79,9 +79,9 @@ class Node:
     def _computed(self) -> None:
         self._signal.fire()
 
-    def settle(self, place: float = 0.0) -> Event:
+    def yield_turn(self, place: float = 0.0) -> Event:
         """Let all else at this instant happen first, so that no decision depends on the order of ties."""
-        return self.clock.end_of_instant((self.network.recorder.world, place, self.index))
+        return self.clock.end_of_instant((self.network.recorder.replica, place, self.index))
 
     @property
     def busy(self) -> bool:

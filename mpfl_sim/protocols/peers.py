@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from simpy.events import ProcessGenerator
 
+from mpfl_sim.base.timeline import COUNTED, SPENT
 from mpfl_sim.network.message import Message, last_of
 from mpfl_sim.network.network import Network
 from mpfl_sim.protocols.node import Player
 from mpfl_sim.protocols.protocol import Protocol, Setup
-from mpfl_sim.timeline import COUNTED, SPENT
 
 
 class News(NamedTuple):
@@ -88,10 +88,10 @@ class Peer(Player):
         """Improve our action, which may end a round."""
         yield self.improve(age)
         self.record(COUNTED, self.index)
-        yield self.settle(-self.duration)  # of those that end together, the last to begin closes the round
+        yield self.yield_turn(-self.duration)  # of those that end together, the last to begin closes the round
         self.protocol.updated(self.index, (*self._journey, self.duration))
 
     def retire(self) -> ProcessGenerator:
         """We have had all our rounds. One that ends at this instant still owes nothing to that."""
-        yield self.settle()
+        yield self.yield_turn()
         self.record(SPENT, self.index)

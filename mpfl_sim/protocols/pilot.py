@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from simpy.events import ProcessGenerator
 
+from mpfl_sim.base.timeline import Recorder, Timeline
 from mpfl_sim.network.clock import Clock
 from mpfl_sim.network.layout import Layout
 from mpfl_sim.network.message import Message
 from mpfl_sim.network.network import Network
-from mpfl_sim.timeline import Recorder, Timeline
 
 UP, DOWN = 0, 1
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from simpy.events import ProcessGenerator
 
+from mpfl_sim.base.timeline import COUNTED
 from mpfl_sim.network.clock import TIE
 from mpfl_sim.network.message import Message
 from mpfl_sim.network.network import Network
@@ -14,7 +15,6 @@ from mpfl_sim.protocols.protocol import Protocol, Region, Setup
 from mpfl_sim.protocols.replies import RegionReplies, Replies
 from mpfl_sim.protocols.schedules.base import Roster, Schedule
 from mpfl_sim.protocols.server import Cycle, Served, Server, cycle, last_in
-from mpfl_sim.timeline import COUNTED
 
 
 class Bundle(NamedTuple):

@@ -5,14 +5,14 @@ from math import inf
 
 from simpy.events import ProcessGenerator
 
+from mpfl_sim.base.streams import stream
+from mpfl_sim.base.timeline import COUNTED
 from mpfl_sim.network.message import Message, last_of
 from mpfl_sim.network.network import Network
 from mpfl_sim.protocols.node import Node, Player
 from mpfl_sim.protocols.protocol import Protocol, Setup
 from mpfl_sim.protocols.replies import Replies
 from mpfl_sim.protocols.schedules.base import Roster, Schedule
-from mpfl_sim.streams import stream
-from mpfl_sim.timeline import COUNTED
 
 Cycle = tuple[float, float, float]  # seconds of latency, transfer and compute
 # Between uploads that arrive together, the largest of each in turn. Only those whose cycles are alike go by number.
@@ -65,17 +65,17 @@ class Server(Node):
         """Collect actions until the schedule is content, publish, and reply."""
         arrivals = yield self.receive(self.needed)
         while True:
-            yield self.settle()
+            yield self.yield_turn()
             arrivals, decided_at = arrivals + self.take(), self.clock.now
             if self._aggregate_time:
                 yield self.compute(self._aggregate_time)
-                yield self.settle()
+                yield self.yield_turn()
             self._publish(arrivals, decided_at)
             if self._protocol.finished:
                 return
             while not self._reply():  # nobody can be invited until somebody is back
                 yield self.receive()
-                yield self.settle()
+                yield self.yield_turn()
             if (patience := self.schedule.patience()) < inf and self.schedule.canvasses:
                 arrivals = yield from self._canvass(patience)
             else:
@@ -93,7 +93,7 @@ class Server(Node):
                 self._reply()
             arrivals = yield self.receive()
             if not arrivals:  # somebody has come or gone
-                yield self.settle()
+                yield self.yield_turn()
         self._overdue = False
         return arrivals
 

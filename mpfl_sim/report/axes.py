@@ -11,8 +11,8 @@ from matplotlib.path import Path
 from matplotlib.ticker import Formatter, Locator, LogLocator, MaxNLocator, NullFormatter
 from matplotlib.transforms import Bbox
 
+from mpfl_sim.base.units import BitRate, Bytes, Seconds
 from mpfl_sim.report.style import GREY, INK, SMALL, WIDTH, Look
-from mpfl_sim.units import BitRate, Bytes, Seconds
 
 _TIME_UNITS = {unit: float(Seconds.units[unit]) for unit in ("d", "h", "min", "s", "ms", "μs", "ns")}
 _SIZE_UNITS = {unit: float(Bytes.units[unit]) for unit in Bytes.shown}

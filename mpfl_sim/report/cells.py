@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from mpfl_sim.errors import printable
+from mpfl_sim.base.errors import printable
+from mpfl_sim.base.units import BitRate, Bytes, short
 from mpfl_sim.results.text import amount, duration
 from mpfl_sim.studies.calibrate.result import FITTED, Calibration
-from mpfl_sim.units import BitRate, Bytes, short
 
 _SHARES = ("last_share", "utilisation", "fit_error")
 FITTED_HEADINGS = {"name": "Player", "latency_s": "Latency", "uplink_bps": "Uplink", "downlink_bps": "Downlink"}

@@ -5,6 +5,8 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from mpfl_sim.base.units import short
+from mpfl_sim.evaluation.costs import OBJECTIVES
 from mpfl_sim.report import coinciding
 from mpfl_sim.report.axes import (
     bar_intervals,
@@ -32,10 +34,8 @@ from mpfl_sim.report.style import (
     style,
 )
 from mpfl_sim.results.text import duration
-from mpfl_sim.search.costs import OBJECTIVES
 from mpfl_sim.studies.compare.result import Comparison
 from mpfl_sim.studies.tune.result import Tuning
-from mpfl_sim.units import short
 
 _TIME, _BYTES = OBJECTIVES["time"], OBJECTIVES["bytes"]
 _ESTIMATES = "Small marks are the search's estimates. The best and the baseline were then simulated."

@@ -21,7 +21,7 @@ def _shares(axes: Axes, line: Line2D) -> np.ndarray:
 
 
 def _coincide(one: np.ndarray, other: np.ndarray) -> bool:
-    """Over at least half of the stretch that both span."""
+    """Over at least half of the range that both span."""
     if not len(one) or not len(other):
         return False
     start, end = max(one[0, 0], other[0, 0]), min(one[-1, 0], other[-1, 0])

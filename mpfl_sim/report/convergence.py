@@ -10,7 +10,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from mpfl_sim.errors import InputError, quoted, suggest
+from mpfl_sim.base.errors import InputError, quoted, suggest
+from mpfl_sim.base.units import short
 from mpfl_sim.report import coinciding
 from mpfl_sim.report.axes import in_units, number_ticks, positive, remark, spread
 from mpfl_sim.report.cells import steps_label
@@ -18,7 +19,6 @@ from mpfl_sim.report.style import COLOURS, GREY, INK, Chart, Look, legend_below,
 from mpfl_sim.results import Result
 from mpfl_sim.results.mean_curve import TINY, drawable, mean_curve
 from mpfl_sim.results.stored import Stored
-from mpfl_sim.units import short
 
 Against = Literal["time", "rounds", "bytes"]
 # The column of a history, and the figure that reports where it crossed ε.

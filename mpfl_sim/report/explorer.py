@@ -10,10 +10,11 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-from mpfl_sim import store
-from mpfl_sim.errors import printable
-from mpfl_sim.files import expanded
-from mpfl_sim.progress import Show, quiet
+from mpfl_sim.base import store
+from mpfl_sim.base.errors import printable
+from mpfl_sim.base.files import expanded
+from mpfl_sim.base.progress import Show, quiet
+from mpfl_sim.base.units import short
 from mpfl_sim.report.cells import cell
 from mpfl_sim.report.templating import TEMPLATES
 from mpfl_sim.results.folder import strict
@@ -25,7 +26,6 @@ from mpfl_sim.studies.explore.study import explore_grid
 from mpfl_sim.studies.explore.table import leader
 from mpfl_sim.studies.sweep.result import Row
 from mpfl_sim.studies.sweep.tally import SweepInterrupted
-from mpfl_sim.units import short
 
 PAGE = "explore.html"
 _CLOSE = 1.05

@@ -13,7 +13,8 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.patches import Patch
 from matplotlib.transforms import Affine2D
 
-from mpfl_sim.errors import InputError
+from mpfl_sim.base.errors import InputError
+from mpfl_sim.base.units import short
 from mpfl_sim.report.axes import in_units, number_ticks, text_ticks, wants_log
 from mpfl_sim.report.points import GAPS, TAU, Key, Points, best_of_each, lowest
 from mpfl_sim.report.style import (
@@ -33,7 +34,6 @@ from mpfl_sim.report.style import (
     style,
 )
 from mpfl_sim.studies.sweep.result import Sweep
-from mpfl_sim.units import short
 
 # The fill, the hatch and its colour, which tell the gaps apart in grey too.
 _FILLS = [

@@ -13,13 +13,13 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.lines import Line2D
 
-from mpfl_sim.errors import InputError, counted
+from mpfl_sim.base.errors import InputError, counted
+from mpfl_sim.base.units import BitRate, Bytes
 from mpfl_sim.report.axes import in_units, labelled_bars, number_ticks, place_labels, wants_log
 from mpfl_sim.report.names import link_names, node_names
 from mpfl_sim.report.style import BLUE, FAINT, INK, PALE, RED, SHADES, WIDTH, Chart, Look, plain, style
 from mpfl_sim.report.timeline import accounts, some_players
 from mpfl_sim.results import Result
-from mpfl_sim.units import BitRate, Bytes
 
 _MOST_EDGES, _MOST_LABELS, _MOST_BARS = 3000, 30, 5
 _MOST_LEAVES, _MOST_AT_SITE = 12, 3

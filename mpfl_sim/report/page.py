@@ -10,8 +10,8 @@ from typing import Any
 
 import jinja2
 
-from mpfl_sim import store
-from mpfl_sim.errors import InputError, printable, quoted
+from mpfl_sim.base import store
+from mpfl_sim.base.errors import InputError, printable, quoted
 from mpfl_sim.report.contents import KINDS, Panel
 from mpfl_sim.report.explorer import explorer_frame, explorer_page
 from mpfl_sim.report.style import Chart, encode

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mpfl_sim.errors import InputError, printable, quoted, suggest
+from mpfl_sim.base.errors import InputError, printable, quoted, suggest
+from mpfl_sim.base.units import BitRate, Bytes, Seconds
 from mpfl_sim.report.style import plain
 from mpfl_sim.studies.sweep.result import Sweep
-from mpfl_sim.units import BitRate, Bytes, Seconds
 
 TAU = "algorithm.local_steps"
 # Why a point has no value.

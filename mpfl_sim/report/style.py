@@ -14,7 +14,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from mpfl_sim.errors import printable
+from mpfl_sim.base.errors import printable
 
 Look = dict[str, Any]  # keyword arguments that say how matplotlib draws something
 

@@ -2,7 +2,7 @@
 
 import jinja2
 
-from mpfl_sim.errors import printable
+from mpfl_sim.base.errors import printable
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("mpfl_sim.report"),

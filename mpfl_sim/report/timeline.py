@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 
-from mpfl_sim.errors import InputError
-from mpfl_sim.migration import pin_defaults
+from mpfl_sim.base.errors import InputError
+from mpfl_sim.base.migration import pin_defaults
 from mpfl_sim.report.axes import in_units, number_ticks, remark
 from mpfl_sim.report.names import node_names, player_names
 from mpfl_sim.report.style import GREY, SMALL, STATE_COLOURS, Chart, legend_below, new_chart, plain, style

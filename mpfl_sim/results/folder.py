@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mpfl_sim.documents import map_leaves
-from mpfl_sim.errors import InputError
-from mpfl_sim.store import FORMAT
+from mpfl_sim.base.documents import map_leaves
+from mpfl_sim.base.errors import InputError
+from mpfl_sim.base.store import FORMAT
 
 if TYPE_CHECKING:
     import pandas as pd

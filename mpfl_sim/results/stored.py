@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mpfl_sim import store
-from mpfl_sim.files import expanded
+from mpfl_sim.base import store
+from mpfl_sim.base.files import expanded
 from mpfl_sim.results.folder import read_array, read_table, to_csv, to_json, to_npy
 from mpfl_sim.scenario.saving import SavedScenario
 

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from mpfl_sim.errors import counted, name_players, printable
-from mpfl_sim.units import Bytes, Seconds, short
+from mpfl_sim.base.errors import counted, name_players, printable
+from mpfl_sim.base.units import Bytes, Seconds, short
 
 
 def duration(seconds: float | None) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import groupby
 from operator import itemgetter
 
-from mpfl_sim.errors import InputError, at_key, name_players, quoted
+from mpfl_sim.base.errors import InputError, at_key, name_players, quoted
 from mpfl_sim.games.base import Game
 from mpfl_sim.learning.method import Method
 from mpfl_sim.learning.step_sizes import Tuned
@@ -116,9 +116,9 @@ def refuse_gaps(scenario: Scenario, setup: Setup, pairs: list[tuple[int, int]]) 
         "players.loss": layout.lossy,
     }
     for key, given in needs_tcp.items():
-        if given and layout.transport == "ideal":
+        if given and not layout.transport.tcp:
             raise InputError('the ideal transport has no packets. Set network.transport = "tcp", or remove this.', key)
-    if layout.transport == "packet" and any(node.latency.value > _MOST_PACKET_LATENCY_S for node in layout.nodes):
+    if layout.transport.packets and any(node.latency.value > _MOST_PACKET_LATENCY_S for node in layout.nodes):
         problem = 'a latency is over 1 d, in which each packet is sent hundreds of times. Lower it, or use "tcp".'
         raise InputError(problem, "network.transport")
     if scenario.peers and not scenario.peers.wait and not all(time.value for time in setup.step_times):

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, PlainValidator
 
-from mpfl_sim.errors import InputError, at_key, listed, printable, quoted
+from mpfl_sim.base.errors import InputError, at_key, listed, printable, quoted
 from mpfl_sim.spec import NonNegative, Spec
 
 DEFAULT = "default"

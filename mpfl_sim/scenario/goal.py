@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpfl_sim.errors import InputError, at_key
+from mpfl_sim.base.errors import InputError, at_key
 from mpfl_sim.games.base import Game
 from mpfl_sim.games.claim import check_equilibrium
 from mpfl_sim.games.python import PythonGame, PythonSpec

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from mpfl_sim.documents import locate, read_toml, shallow
-from mpfl_sim.errors import InputError, in_source, printable, suggest
-from mpfl_sim.files import expanded, is_file
-from mpfl_sim.migration import pin_defaults
+from mpfl_sim.base.documents import locate, read_toml, shallow
+from mpfl_sim.base.errors import InputError, in_source, printable, suggest
+from mpfl_sim.base.files import expanded, is_file
+from mpfl_sim.base.migration import pin_defaults
+from mpfl_sim.base.store import check_copies, older_summary
 from mpfl_sim.scenario.cost import DEFAULT
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.players import PlayersSpec
 from mpfl_sim.scenario.schema import FAMILIES, Scenario, table_keys
 from mpfl_sim.spec import FOLDER, is_list, to_document
-from mpfl_sim.store import check_copies, older_summary
 
 Source = str | Path | Mapping[str, Any] | Scenario
 UNSET = "unset"  # TOML has no None

@@ -4,21 +4,22 @@ from collections.abc import Callable
 from copy import copy
 from functools import cached_property
 
-from mpfl_sim.errors import at_key, in_source
+from mpfl_sim.base.errors import at_key, in_source
+from mpfl_sim.base.timeline import Recorder
 from mpfl_sim.games.quadratic import QuadraticGame
 from mpfl_sim.inputs.player_table import QUEUES
 from mpfl_sim.learning.algorithm import PearlSgd
 from mpfl_sim.learning.compression import VALUE_BYTES
-from mpfl_sim.learning.knowledge import Estimated, Knowledge, Overlapped, Published, Relayed, Training
 from mpfl_sim.learning.method import InFull, Method
 from mpfl_sim.learning.pearl_prox import PearlProx
 from mpfl_sim.learning.regional import InRegions
+from mpfl_sim.learning.state import Estimated, LearningState, Overlapped, Published, Relayed, Training
 from mpfl_sim.learning.step_sizes import Searched
 from mpfl_sim.network.clock import Clock
 from mpfl_sim.network.layout import Access, Layout
 from mpfl_sim.network.network import Network
-from mpfl_sim.protocols.events import Spell
-from mpfl_sim.protocols.gossip import Gossip, HastyGossip
+from mpfl_sim.protocols.events import ScriptedEvent
+from mpfl_sim.protocols.gossip import Gossip, NonBlockingGossip
 from mpfl_sim.protocols.overlap import Overlapping
 from mpfl_sim.protocols.protocol import Protocol, Setup
 from mpfl_sim.protocols.regions import Regional
@@ -32,7 +33,6 @@ from mpfl_sim.scenario.peers import Labels
 from mpfl_sim.scenario.players import Fleet
 from mpfl_sim.scenario.regions import resolve_regions
 from mpfl_sim.scenario.schema import DEFAULT_ROUNDS, Scenario
-from mpfl_sim.timeline import Recorder
 
 Work = Callable[[int, int, int], float]
 
@@ -48,14 +48,16 @@ class Model:
             self.own_timelines = (
                 self.fleet.random or scenario.sync.random or any(event.random for event in scenario.events)
             )
-            self.own_timelines |= scenario.network.transport == "packet" and self.first.layout.lossy
+            self.own_timelines |= scenario.network.kind.packets and self.first.layout.lossy
             self.random = self.noisy or self.own_timelines or scenario.compression.random
             self.trials = checks.count_trials(scenario, self.game, self.random, self.own_timelines)
             self.neighbours = self._neighbours(self.first.layout) if scenario.peers else None
             checks.refuse_gaps(scenario, self.first, self.pairs)
         self.step_was_searched = False
         self.search_warning: str | None = None
-        self.last_event_at = max((e.until or e.at for e in scenario.events if isinstance(e, Spell)), default=0.0)
+        self.last_event_at = max(
+            (e.until or e.at for e in scenario.events if isinstance(e, ScriptedEvent)), default=0.0
+        )
 
     def _resolve_learning(self) -> None:
         scenario, algorithm = self.scenario, self.scenario.algorithm
@@ -113,7 +115,7 @@ class Model:
             nodes,
             self.core,
             server=None if scenario.peers else game.players,
-            transport=network.transport,
+            transport=network.kind,
             window=network.window_bytes,
             loss=network.loss,
             eventful=bool(scenario.events),
@@ -150,12 +152,12 @@ class Model:
         return plan_forwarding(self.game.needs, self._graph(0))
 
     @property
-    def worlds(self) -> list[range]:
-        """The trials that each world carries."""
+    def replicas(self) -> list[range]:
+        """The trials that each replica carries."""
         return [range(trial, trial + 1) for trial in range(self.trials)] if self.own_timelines else [range(self.trials)]
 
     def protocol(self, clock: Clock, recorder: Recorder, trial: int, work: Work | None = None) -> Protocol:
-        """Start the processes of one world. Without `work`, a user's method is taken to use one gradient a step."""
+        """Start the processes of one replica. Without `work`, a user's method is taken to use one gradient a step."""
         scenario, peers, setup = self.scenario, self.scenario.peers, self.setup(trial)
         network = Network(clock, setup.layout, recorder)
         protocol: Protocol
@@ -166,7 +168,7 @@ class Model:
             for channel in protocol.server.channels.values() if self.replies_repeat else ():
                 network.time_once(channel)
         elif peers.protocol == "gossip":
-            protocol = (Gossip if peers.wait else HastyGossip)(network, setup, self._graph(trial))
+            protocol = (Gossip if peers.wait else NonBlockingGossip)(network, setup, self._graph(trial))
         else:
             same = (graph := self._graph(trial)) == self.neighbours
             protocol = Relay(network, setup, self._forwarding if same else plan_forwarding(self.game.needs, graph))
@@ -179,8 +181,8 @@ class Model:
     def _reduced_work(self, player: int, version: int, steps: int) -> float:
         return self.training.sgd.work(version, steps)
 
-    def knowledge(self, trials: range) -> Knowledge:
-        """The values behind that world's versions."""
+    def learning_state(self, trials: range) -> LearningState:
+        """The values behind that replica's versions."""
         peers = self.scenario.peers
         if peers and peers.protocol == "gossip":
             return Estimated(self.training, trials, self._graph(trials[0]), peers.wait)
@@ -242,7 +244,7 @@ class Model:
     def replies_repeat(self) -> bool:
         """Whether a server's replies leave together in each round, on empty links that are as they were before."""
         scenario, nodes = self.scenario, self.first.layout.nodes
-        if not self.lockstep or self.regions or scenario.events or scenario.network.transport != "ideal":
+        if not self.lockstep or self.regions or scenario.events or not scenario.network.kind.memoryless:
             return False
         settings = *self.first.action_sizes, *(node.latency for node in nodes), *(node.downlink for node in nodes)
         return not any(setting.draws or setting.trace for setting in settings)

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
-from mpfl_sim.errors import InputError, at_key, counted, listed
-from mpfl_sim.files import InputFile
+from mpfl_sim.base.errors import InputError, at_key, counted, listed
+from mpfl_sim.base.files import InputFile
+from mpfl_sim.base.units import BitRate, Bytes, Seconds
 from mpfl_sim.inputs.links import Edge, edges_of
 from mpfl_sim.inputs.naming import NamesColumns
 from mpfl_sim.inputs.rtt import PAIR_FIELDS, read_rtt_matrix
@@ -15,6 +16,7 @@ from mpfl_sim.inputs.topology import TOPOHUB, TOPOLOGY_FIELDS, Topology, from_ne
 from mpfl_sim.network.backbone import Backbone
 from mpfl_sim.network.layout import Access, Core, MatrixCore, RoutedCore, Setting
 from mpfl_sim.network.linux import QUEUE_PACKETS, SEGMENT_BYTES
+from mpfl_sim.network.transports import TRANSPORTS, TransportKind
 from mpfl_sim.scenario.scale import ScaleSpec
 from mpfl_sim.spec import (
     File,
@@ -30,7 +32,6 @@ from mpfl_sim.spec import (
     read_loss,
     read_size,
 )
-from mpfl_sim.units import BitRate, Bytes, Seconds
 
 SWITCHES = ("restart_after_idle", "packet_check")  # on by default, and of no effect on the ideal transport
 
@@ -105,6 +106,10 @@ class NetworkSpec(NamesColumns):
         fields = PAIR_FIELDS if self.rtt_matrix else TOPOLOGY_FIELDS if self.topology else None
         self.check_naming(fields, "network.topology or rtt_matrix")
         return self
+
+    @property
+    def kind(self) -> TransportKind:
+        return TRANSPORTS[self.transport]
 
     @property
     def window_bytes(self) -> float | None:

@@ -8,15 +8,15 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import PlainValidator, model_validator
 
-from mpfl_sim.errors import InputError, listed, name_players, quoted, suggest
-from mpfl_sim.files import InputFile
+from mpfl_sim.base.errors import InputError, listed, name_players, quoted, suggest
+from mpfl_sim.base.files import InputFile
 from mpfl_sim.games.base import Game
-from mpfl_sim.graphs import Classic, Edges, Graph
+from mpfl_sim.games.graphs import Classic, Edges, Graph
 from mpfl_sim.inputs.fields import fold
 from mpfl_sim.inputs.links import END_FIELDS
 from mpfl_sim.inputs.naming import NamesColumns, Naming
 from mpfl_sim.inputs.topology import from_networkx, read_structure
-from mpfl_sim.learning.knowledge import metropolis_weights
+from mpfl_sim.learning.state import metropolis_weights
 from mpfl_sim.spec import Flag, read_file
 
 _DERIVED = ("mst", "coupling")

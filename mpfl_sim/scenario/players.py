@@ -9,15 +9,17 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import PlainValidator, SkipValidation, model_validator
 
-from mpfl_sim.distributions import Distribution
-from mpfl_sim.errors import InputError, at_key, name_players, printable, quoted, suggest
+from mpfl_sim.base.errors import InputError, at_key, name_players, printable, quoted, suggest
+from mpfl_sim.base.looping_rate import Trace
+from mpfl_sim.base.streams import stream
+from mpfl_sim.base.units import BitRate, Bytes, Seconds
 from mpfl_sim.inputs.naming import NamesColumns
 from mpfl_sim.inputs.player_table import PLAYER_FIELDS, QUEUES, PlayerTable, read_player_table
 from mpfl_sim.inputs.profiles import PROFILES
 from mpfl_sim.inputs.traces import TraceFile, TraceKeys, read_trace
-from mpfl_sim.looping_rate import Trace
 from mpfl_sim.network.layout import Playback, Setting
 from mpfl_sim.network.linux import QUEUE_PACKETS
+from mpfl_sim.scenario.distributions import Distribution
 from mpfl_sim.scenario.scale import ScaleSpec
 from mpfl_sim.spec import (
     MAX_LOSS,
@@ -30,8 +32,6 @@ from mpfl_sim.spec import (
     read_rate,
     read_size,
 )
-from mpfl_sim.streams import stream
-from mpfl_sim.units import BitRate, Bytes, Seconds
 
 DEFAULTS = {"step_time": Seconds(0.001), "latency": Seconds(0), "uplink": BitRate(inf), "downlink": BitRate(inf)}
 _OF_THE_TABLE = ("file", "exceptions", *NamesColumns.model_fields)  # the keys that have no value for each player

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from mpfl_sim.errors import InputError
+from mpfl_sim.base.errors import InputError
+from mpfl_sim.base.ranges import read_range
 from mpfl_sim.protocols.protocol import Region
-from mpfl_sim.ranges import read_range
 from mpfl_sim.scenario.network import HostSpec
 from mpfl_sim.spec import Count, Index
 

@@ -9,14 +9,14 @@ from typing import Any, Self
 
 import tomli_w
 
-from mpfl_sim.documents import map_leaves
-from mpfl_sim.files import InputFile
-from mpfl_sim.migration import STORED_INPUT
+from mpfl_sim.base.documents import map_leaves
+from mpfl_sim.base.files import InputFile
+from mpfl_sim.base.migration import STORED_INPUT
+from mpfl_sim.base.store import INPUTS
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.network import SWITCHES
 from mpfl_sim.scenario.players import DEFAULTS
 from mpfl_sim.spec import to_document
-from mpfl_sim.store import INPUTS
 
 
 def _store(files: dict[str, bytes], file: InputFile) -> str:
@@ -59,7 +59,7 @@ class SavedScenario:
         without_code(document)
         if "step_time" in model.fleet.defaulted:
             document["players"]["step_time"] = str(DEFAULTS["step_time"])
-        for key in SWITCHES if scenario.network.transport == "ideal" else ():
+        for key in SWITCHES if not scenario.network.kind.tcp else ():
             if key not in scenario.network.model_fields_set:  # spelt out, it would be warned of
                 del document["network"][key]
         document["players"] = dict(sorted(document["players"].items()))

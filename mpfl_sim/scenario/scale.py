@@ -5,9 +5,9 @@ from typing import Annotated, TypeVar
 
 from pydantic import Field
 
+from mpfl_sim.base.units import BitRate, Seconds
 from mpfl_sim.inputs.links import Edge
 from mpfl_sim.spec import NonNegative, Spec
-from mpfl_sim.units import BitRate, Seconds
 
 Table = TypeVar("Table", bound=Spec)
 _MOST = 1e9

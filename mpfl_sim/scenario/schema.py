@@ -7,16 +7,16 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, PlainValidator, PrivateAttr
 
-from mpfl_sim.documents import shallow
-from mpfl_sim.errors import InputError, at_key, printable, quoted
+from mpfl_sim.base.documents import shallow
+from mpfl_sim.base.errors import InputError, at_key, printable, quoted
+from mpfl_sim.base.ranges import read_range
 from mpfl_sim.games.base import GameSpec
 from mpfl_sim.games.n_player import NPlayer
 from mpfl_sim.learning.algorithm import Algorithm, PearlSgd
 from mpfl_sim.learning.compression import Compressor, Uncompressed
-from mpfl_sim.protocols.events import Incident
+from mpfl_sim.protocols.events import Event
 from mpfl_sim.protocols.schedules.barrier import Barrier
 from mpfl_sim.protocols.schedules.base import Schedule
-from mpfl_sim.ranges import read_range
 from mpfl_sim.scenario.cost import CostSpec
 from mpfl_sim.scenario.network import NetworkSpec, ServerSpec
 from mpfl_sim.scenario.peers import PeersSpec
@@ -105,7 +105,7 @@ class Scenario(Spec):
     regions: tuple[RegionSpec, ...] = ()
     players: PlayersSpec = PlayersSpec()
     network: NetworkSpec = NetworkSpec()
-    events: tuple[Annotated[Incident, PlainValidator(Incident.choose)], ...] = ()
+    events: tuple[Annotated[Event, PlainValidator(Event.choose)], ...] = ()
     scale: ScaleSpec = ScaleSpec()
     stop: StopSpec = StopSpec()
     cost: CostSpec | None = None

@@ -66,7 +66,7 @@ def _twins(model: Model, player: int) -> np.ndarray:
     """Packets that leave together queue by their players' numbers, so that equal players differ in pace."""
     scenario = model.scenario
     may_differ = model.own_timelines or model.own_method or scenario.events or scenario.peers
-    if scenario.network.transport != "packet" or may_differ:
+    if not scenario.network.kind.packets or may_differ:
         return np.zeros(model.game.players, bool)
     columns = (values for key, values in model.fleet.values.items() if key != "name")
     settings = list(zip(*columns, model.local_steps, model.first.parents, strict=True))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 MIN_WINDOW = 50
-_LONGEST_STRETCH = 16  # the most by which a window in doubt is lengthened
+_MOST_WINDOWS = 16  # the most by which an inconclusive window is lengthened
 _APART = 1.001  # the least ratio between two dips' rounds, which bounds their number
 
 
@@ -53,7 +53,7 @@ class Crossing:
         self.pending: deque[Dip] = deque()
         self.impossible: Callable[[float], bool] = lambda rounds: False
         self.closed = False  # to new dips
-        self._error_sums, self._samples, self._stretch = np.zeros(trials), 0, 1
+        self._error_sums, self._samples, self._windows = np.zeros(trials), 0, 1
         self._low: float | None = None
         self._high: float | None = None
         self._t = self._strict_t = 0.0
@@ -72,7 +72,7 @@ class Crossing:
         return [self._window_ends(), _APART * self.pending[-1].rounds] if self.pending else []
 
     def _window_ends(self) -> float:
-        return self.pending[0].rounds + self._stretch * window(self.pending[0].rounds)
+        return self.pending[0].rounds + self._windows * window(self.pending[0].rounds)
 
     def see(self, rounds: float, times: np.ndarray, means: np.ndarray, errors: np.ndarray) -> bool:
         """Take in the rounds up to this one, and say whether the run may stop."""
@@ -95,12 +95,12 @@ class Crossing:
             level = sums.mean() / (self._samples - first.samples or 1)
             if level > self.epsilon or self.impossible(rounds):
                 pending.popleft()
-                self.confirmed, self._stretch = None, 1
+                self.confirmed, self._windows = None, 1
                 continue
             self.confirmed = first  # it stands if the budget ends the run while the window is doubled
-            if self._stretch == _LONGEST_STRETCH or level * _margin(sums, self._strict_t) <= 2 * self.epsilon:
+            if self._windows == _MOST_WINDOWS or level * _margin(sums, self._strict_t) <= 2 * self.epsilon:
                 return True
-            self._stretch *= 2
+            self._windows *= 2
         return False
 
     def _bound(self, times: np.ndarray, means: np.ndarray, errors: np.ndarray) -> None:

@@ -5,16 +5,16 @@ from itertools import product
 from math import inf
 from typing import Any
 
-from mpfl_sim.errors import counted, name_link, name_players
-from mpfl_sim.files import InputFile
+from mpfl_sim.base.errors import counted, name_link, name_players
+from mpfl_sim.base.files import InputFile
+from mpfl_sim.base.units import BitRate, Seconds
 from mpfl_sim.inputs.player_table import read_player_table
 from mpfl_sim.network.layout import MatrixCore, RoutedCore
 from mpfl_sim.network.linux import QUEUE_PACKETS
-from mpfl_sim.scenario.doubts import queue_keys
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.peers import match_nodes
 from mpfl_sim.scenario.players import DEFAULTS, TraceSpec
-from mpfl_sim.units import BitRate, Seconds
+from mpfl_sim.scenario.warnings import queue_keys
 
 
 def describe_game(model: Model) -> dict[str, Any]:
@@ -112,13 +112,13 @@ def _assumptions(model: Model) -> Iterator[str]:
 
 def _tcp_assumptions(model: Model) -> Iterator[str]:
     network, queues = model.scenario.network, queue_keys(model)
-    if network.transport == "ideal":
+    if not network.kind.tcp:
         return
     if network.restart_after_idle:
         yield "network.restart_after_idle is true, the default: an idle connection's window decays, as in stock Linux."
     if network.window is None:
         yield "network.window is what stock Linux's 4 MiB send buffer lets through, the default."
-    if network.transport == "packet":
+    if network.kind.packets:
         yield f"A queue whose size is not given holds {QUEUE_PACKETS:,} packets, the default."
     elif queues:
         yield f"The tcp transport has no queues, so only the packet check uses {', '.join(queues)}."

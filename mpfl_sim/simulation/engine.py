@@ -8,21 +8,21 @@ from typing import Literal, Self
 
 import numpy as np
 
+from mpfl_sim.base.progress import Progress
+from mpfl_sim.base.timeline import BEGAN, DROPPED, ROUND, SENT, SPENT, USED, Chunk
 from mpfl_sim.games.quadratic import QuadraticGame
 from mpfl_sim.learning.batch import BatchReplay
 from mpfl_sim.learning.forecast import Forecast
 from mpfl_sim.learning.live import LiveReplay
 from mpfl_sim.learning.method import TrialsPart
 from mpfl_sim.learning.replay import Played, Replay
-from mpfl_sim.progress import Progress
-from mpfl_sim.protocols.events import Spell
+from mpfl_sim.protocols.events import ScriptedEvent
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.crossing import Crossing, Dip
 from mpfl_sim.simulation.history import History, Spans
 from mpfl_sim.simulation.ledger import Accounts, Ledger
 from mpfl_sim.simulation.settling import Trend, settled_level
 from mpfl_sim.simulation.timing import Timing
-from mpfl_sim.timeline import BEGAN, DROPPED, ROUND, SENT, SPENT, USED, Stretch
 
 DIVERGENCE = 1e12
 _FIRST_REVIEW = 1024
@@ -46,11 +46,11 @@ class Run:
     ) -> None:
         self.model, self._progress, self.prediction = model, progress, prediction
         scenario, trials, output = model.scenario, model.trials, model.scenario.output
-        self._worlds = worlds = len(model.worlds)
+        self._replicas = replicas = len(model.replicas)
         self.replay = replay = self._replay()
         self.timing = Timing(model, live=replay) if isinstance(replay, LiveReplay) else timing or Timing(model)
-        self.ledger = Ledger(worlds, model.game.players, len(model.sites))
-        self.history = History(worlds, trials, output.every)
+        self.ledger = Ledger(replicas, model.game.players, len(model.sites))
+        self.history = History(replicas, trials, output.every)
         self.spans = Spans(model.first.layout, range(output.spans_from, output.spans_from + output.spans))
         self.trend = Trend(model.start_error)
         epsilon = scenario.stop.epsilon
@@ -64,16 +64,16 @@ class Run:
         self.own_rounds, self.own_times = np.full((2, trials), np.nan)  # of each trial's first crossing
         self.cut_short = False  # whether a budget ended a trial before the crossing and its interval were certain
         self.ceiling = DIVERGENCE * (model.start_error or 1)
-        self._count, self._unstarted = 0, worlds  # the rounds of all worlds, and the worlds without round 0
+        self._count, self._unstarted = 0, replicas  # the rounds of all replicas, and the replicas without round 0
         self._review_at, self._reviews_settled = _FIRST_REVIEW, 0
         self._pace, self._report_at = 16, monotonic()  # the entries in a piece, which change no result
 
     def _replay(self) -> Replay | BatchReplay:
         model = self.model
         if model.may_batch:
-            return BatchReplay(model.training, self._worlds, model.trials, model.scale)
-        worlds = [model.knowledge(block) for block in model.worlds]
-        return (Replay if model.timing_is_blind else LiveReplay)(worlds, model.scale)
+            return BatchReplay(model.training, self._replicas, model.trials, model.scale)
+        replicas = [model.learning_state(block) for block in model.replicas]
+        return (Replay if model.timing_is_blind else LiveReplay)(replicas, model.scale)
 
     def stop(self, ending: Ending) -> None:
         self.ending = self.ending or ending
@@ -94,12 +94,12 @@ class Run:
             gc.set_threshold(1_000_000)  # the processes make no cycles, and scanning 10,000 of them is slow
         try:
             with np.errstate(all="ignore"):  # overflow is divergence, which is an outcome
-                for stretch in self.timing:
-                    while len(stretch.entries) and not self.ending:
-                        stretch = self._read(stretch)
+                for chunk in self.timing:
+                    while len(chunk.entries) and not self.ending:
+                        chunk = self._read(chunk)
                     self._report()
                     if self.ending:
-                        self._read_replies(stretch)
+                        self._read_replies(chunk)
                         break
                 else:
                     self._run_out()
@@ -109,7 +109,7 @@ class Run:
             self.ending = "reached"
         return self
 
-    def _read_replies(self, rest: Stretch) -> None:
+    def _read_replies(self, rest: Chunk) -> None:
         """What the last round sets off at once is in flight when the run ends."""
         at_once = np.isin(rest.entries["kind"], (SENT, DROPPED, USED, BEGAN)) & (rest.entries["time"] == self.now)
         self.ledger.read(rest.split(int(np.append(at_once, False).argmin()))[0], 0)
@@ -127,12 +127,12 @@ class Run:
             self.cut_short = self.model.noisy or high is None or bool(np.isnan(self.own_times).any())
             self.crossing.closed = True
 
-    def _read(self, stretch: Stretch) -> Stretch:
+    def _read(self, chunk: Chunk) -> Chunk:
         """Read a piece off the front, and return the rest."""
         started, crossing = monotonic(), self.crossing
         low = crossing.epsilon if crossing and not self._unstarted and crossing.admits(self.rounds) else -1.0
-        played = self.play(stretch.entries[: self._piece(stretch)], low)
-        piece, rest = stretch.split(played.entries)
+        played = self.play(chunk.entries[: self._piece(chunk)], low)
+        piece, rest = chunk.split(played.entries)
         delivered = self.ledger.read(piece, len(self.timing.timeline.routes))
         self.spans.add(piece.entries)
         self.now = float(piece.entries["time"][-1])
@@ -149,12 +149,12 @@ class Run:
     def play(self, entries: np.ndarray, low: float) -> Played:
         return self.replay.play(entries, low, self.ceiling)
 
-    def _piece(self, stretch: Stretch) -> int:
+    def _piece(self, chunk: Chunk) -> int:
         """How many entries can be read before a decision is due."""
-        kinds, rounds = stretch.entries["kind"][: self._pace], self.rounds
+        kinds, rounds = chunk.entries["kind"][: self._pace], self.rounds
         places = np.flatnonzero(kinds == ROUND)
-        first = stretch.rounds["number"][: len(places)] == 0
-        counts = (self._count + np.cumsum(~first)) / self._worlds
+        first = chunk.rounds["number"][: len(places)] == 0
+        counts = (self._count + np.cumsum(~first)) / self._replicas
         due = counts >= min(due for due in self.due() if due > rounds)
         due |= first & (np.cumsum(first) == self._unstarted)
         due[_MOST_ERRORS // self.model.trials :] = True
@@ -168,15 +168,15 @@ class Run:
         return [self._review_at, *(self.crossing.due() if self.crossing else ())]
 
     def _note(self, rounds: np.ndarray, delivered: np.ndarray, played: Played) -> None:
-        rows, block = np.arange(len(rounds)), self.model.trials // self._worlds
-        own = played.errors.reshape(len(rounds), -1, block)[rows, rounds["world"]]
+        rows, block = np.arange(len(rounds)), self.model.trials // self._replicas
+        own = played.errors.reshape(len(rounds), -1, block)[rows, rounds["replica"]]
         self.history.add(rounds, delivered, own)
         self.trend.add(played.means)
         self.errors, started = played.errors[-1], int(np.count_nonzero(rounds["number"] == 0))
         self._count, self._unstarted = self._count + len(rounds) - started, self._unstarted - started
         if self.crossing and np.isnan(self.own_times).any():
             rows, places = np.nonzero(own <= self.crossing.epsilon)
-            trials, firsts = np.unique(rounds["world"][rows] * block + places, return_index=True)
+            trials, firsts = np.unique(rounds["replica"][rows] * block + places, return_index=True)
             new = np.isnan(self.own_times[trials])
             crossed = rounds[rows[firsts[new]]]
             self.own_rounds[trials[new]], self.own_times[trials[new]] = crossed["number"], crossed["time"]
@@ -206,8 +206,8 @@ class Run:
             self._progress(self.rounds, self.now, self.error)
 
     def accounts(self) -> Accounts:
-        """Up to now. Those of a world that has had its rounds, or is stuck, end with its last entry."""
-        times = np.where(self.ledger.worlds["round"] < self.model.training.rounds, self.now, 0.0)
+        """Up to now. Those of a replica that has had its rounds, or is stuck, end with its last entry."""
+        times = np.where(self.ledger.replicas["round"] < self.model.training.rounds, self.now, 0.0)
         if self.ending == "stalled":
             times[self.timing.stuck] = 0.0
         return self.ledger.accounts(times)
@@ -232,7 +232,7 @@ class Run:
 
     @property
     def rounds(self) -> float:
-        return self._count / self._worlds
+        return self._count / self._replicas
 
     @property
     def error(self) -> float:
@@ -242,12 +242,12 @@ class Run:
     def absent(self) -> list[tuple[int, int]]:
         """The pairs of nodes that are cut off from each other for good. A player that is gone is paired with itself."""
         over = self.now >= self.model.last_event_at or self.ending == "stalled"
-        parked = (message.channel for world in self.timing.worlds for message in world.network.parked if over)
+        parked = (message.channel for replica in self.timing.replicas for message in replica.network.parked if over)
         cut = {(min(channel.source, channel.target), max(channel.source, channel.target)) for channel in parked}
         return sorted(cut | {(player, player) for player in self.ledger.who("gone")})
 
     @property
     def disturbed(self) -> bool:
         """Whether a scripted event lies in the run's latter half, or holds now and will end."""
-        spells = (event for event in self.model.scenario.events if isinstance(event, Spell))
+        spells = (event for event in self.model.scenario.events if isinstance(event, ScriptedEvent))
         return any(spell.at <= self.now and self.now / 2 < (spell.until or spell.at) for spell in spells)

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from mpfl_sim.base.units import near_one, short
 from mpfl_sim.games.quadratic import QuadraticGame
 from mpfl_sim.learning.forecast import MAX_FORECAST_DIM, Forecast, Forecaster
 from mpfl_sim.learning.local_steps import Fixed
 from mpfl_sim.learning.step_sizes import Theory
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.schema import MAX_ROUNDS
-from mpfl_sim.units import near_one, short
 
 TOO_NOISY = "it leaves out pearl-svrg's minibatch noise, which is large at this step and τ"
 

@@ -1,7 +1,7 @@
 """The warnings that only a finished run can give."""
 
 from mpfl_sim.learning.live import LiveReplay
-from mpfl_sim.scenario.doubts import unpriced_gradient
+from mpfl_sim.scenario.warnings import unpriced_gradient
 from mpfl_sim.simulation.engine import Run
 from mpfl_sim.simulation.history import MAX_SPANS
 

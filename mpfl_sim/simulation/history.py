@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from mpfl_sim.base.timeline import ARRIVED, ROUND, UPDATED
 from mpfl_sim.network.layout import Layout
-from mpfl_sim.timeline import ARRIVED, ROUND, UPDATED
 
 SPAN_COLUMNS = ("round", "kind", "player", "peer", "start_s", "end_s", "bytes")
 MAX_SPANS = 1_000_000
@@ -16,24 +16,24 @@ _EARLY = np.array([0, *accumulate(range(120), lambda round, _: math.ceil(1.25 * 
 
 
 class History:
-    """Each world's rounds: every `every`-th and the last. By default `every` doubles as the record fills.
+    """Each replica's rounds: every `every`-th and the last. By default `every` doubles as the record fills.
 
     The default also keeps a few rounds in each octave of the start, where the error may fall within one stride.
     """
 
-    def __init__(self, worlds: int, trials: int, every: int | None) -> None:
+    def __init__(self, replicas: int, trials: int, every: int | None) -> None:
         self._every, self._capacity = every, max(100, min(_MOST_ROWS, _MOST_CELLS // trials))
-        fields = [("world", int), ("round", int), ("time_s", float), ("bytes_total", float)]
-        self._last = np.zeros(worlds, [*fields, ("error", float, (trials // worlds,))])
+        fields = [("replica", int), ("round", int), ("time_s", float), ("bytes_total", float)]
+        self._last = np.zeros(replicas, [*fields, ("error", float, (trials // replicas,))])
         self._last["round"] = -1
         self._parts, self._rows = [self._last[:0]], 0
 
     def add(self, rounds: np.ndarray, delivered: np.ndarray, errors: np.ndarray) -> None:
         """`errors` are those of each round's own trials."""
         rows = np.empty(len(rounds), self._last.dtype)
-        rows["world"], rows["round"], rows["time_s"] = rounds["world"], rounds["number"], rounds["time"]
+        rows["replica"], rows["round"], rows["time_s"] = rounds["replica"], rounds["number"], rounds["time"]
         rows["bytes_total"], rows["error"] = delivered, errors
-        self._last[rows["world"]] = rows  # of several, the last stays
+        self._last[rows["replica"]] = rows  # of several, the last stays
         self._parts.append(rows[self._kept(rows)])
         self._rows += len(self._parts[-1]) + 1
         if not self._every and self._rows > 2 * self._capacity * len(self._last):
@@ -43,7 +43,7 @@ class History:
         rounds = rows["round"]
         if self._every:
             return rounds % self._every == 0
-        every = 2 ** np.frexp(self._last["round"][rows["world"]] // self._capacity)[1].astype(int)
+        every = 2 ** np.frexp(self._last["round"][rows["replica"]] // self._capacity)[1].astype(int)
         return (rounds % every == 0) | ((rounds < 4 * every) & (_EARLY[np.searchsorted(_EARLY, rounds)] == rounds))
 
     def _thin(self) -> np.ndarray:
@@ -55,7 +55,7 @@ class History:
     def columns(self) -> dict[str, np.ndarray]:
         last = self._last[self._last["round"] >= 0]
         rows, block = np.concatenate([self._thin(), last[~self._kept(last)]]), self._last["error"].shape[1]
-        columns = {"trial": (rows["world"][:, None] * block + np.arange(block)).ravel()}
+        columns = {"trial": (rows["replica"][:, None] * block + np.arange(block)).ravel()}
         columns |= {name: np.repeat(rows[name], block) for name in ("round", "time_s")}
         columns |= {"error": rows["error"].ravel(), "bytes_total": np.repeat(rows["bytes_total"], block)}
         order = np.argsort(columns["trial"], kind="stable")
@@ -63,7 +63,7 @@ class History:
 
 
 class Spans:
-    """What each player and regional server of world 0 does when. A span belongs to the round in which it ends."""
+    """What each player and regional server of replica 0 does when. A span belongs to the round in which it ends."""
 
     def __init__(self, layout: Layout, rounds: range) -> None:
         self._layout, self._wanted, self._round = layout, rounds, 0
@@ -72,7 +72,7 @@ class Spans:
     def add(self, entries: np.ndarray) -> None:
         if self._round >= self._wanted.stop or not self._wanted:
             return
-        own, name, server = entries[entries["world"] == 0], self._layout.node_name, self._layout.server
+        own, name, server = entries[entries["replica"] == 0], self._layout.node_name, self._layout.server
         for kind, node, peer, end, start, size in own[["kind", "node", "peer", "time", "start", "size"]].tolist():
             round = self._round = self._round + (kind == ROUND)
             if round in self._wanted and kind == UPDATED:

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 from simpy.core import EmptySchedule
 
+from mpfl_sim.base.timeline import ROUND, SENT, Recorder, Timeline
+from mpfl_sim.base.units import Seconds
 from mpfl_sim.learning.live import LiveReplay
 from mpfl_sim.network.clock import Clock
 from mpfl_sim.network.linux import SEGMENT_BYTES
 from mpfl_sim.scenario import override
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.forecasting import predict
-from mpfl_sim.timeline import ROUND, SENT, Recorder, Timeline
-from mpfl_sim.units import Seconds
 
 # What each thing takes to simulate, in seconds of one core. A segment's includes its share of the acknowledgements.
 _SEGMENT_HOP_S, _MESSAGE_S, _CONNECTION_S = 0.3e-6, 100e-6, 400e-6
@@ -36,7 +36,7 @@ class _Workload:
     """The step times that a user's method takes in one trial. It runs once, so both transports carry the same work."""
 
     def __init__(self, model: Model, trial: int) -> None:
-        self.live = LiveReplay([model.knowledge(range(trial, trial + 1))], model.scale)
+        self.live = LiveReplay([model.learning_state(range(trial, trial + 1))], model.scale)
         self._taken: defaultdict[int, list[float]] = defaultdict(list)
 
     def measure(self, player: int, version: int, steps: int) -> float:
@@ -93,7 +93,7 @@ class _Opening(Recorder):
             return self
         clock: Any = self._clock
         network = self._model.protocol(clock, self, self._trial, self._work).network
-        traced = any(link.trace for link in network.layout.access_links) and network.layout.transport == "tcp"
+        traced = any(link.trace for link in network.layout.access_links) and network.layout.transport.checked
         with suppress(EmptySchedule):
             while len(self.times) <= rounds and self.events_s + packets_count * self.packets_s <= allowance:
                 clock.step()
@@ -129,7 +129,7 @@ def _ratio(model: Model, rounds: int) -> dict[str, Any] | None:
 
 def add_check(model: Model, summary: dict[str, Any]) -> list[str]:
     """Give a `tcp` run's summary its `packet_check`, or the reason that it has none. Return the warning, if any."""
-    if model.scenario.network.transport != "tcp":
+    if not model.scenario.network.kind.checked:
         return []
     obstacles = {
         "network.packet_check is false": not model.scenario.network.packet_check,
@@ -176,13 +176,13 @@ def checked_sides(winner: dict[str, Any], baseline: dict[str, Any]) -> dict[str,
 
 def length_warning(model: Model) -> str | None:
     """For a `packet` run that will take minutes or more."""
-    if model.scenario.network.transport != "packet":
+    if not model.scenario.network.kind.packets:
         return None
     stop, budget = model.scenario.stop, model.training.rounds
     opening = _Opening(model, "tcp", 0).play(min(_rounds_for(model, 3), budget), _ALLOWANCE_S / 2, False)
     played = len(opening.times) - 1
     each = (opening.costs[-1] - opening.costs[0]) / played if played > 0 else opening.packets_s
-    each = max(each, 2 * _MESSAGE_S * len(model.pairs) / _rounds_for(model, 1)) * len(model.worlds)
+    each = max(each, 2 * _MESSAGE_S * len(model.pairs) / _rounds_for(model, 1)) * len(model.replicas)
     prediction = None if model.searched else predict(model)
     needed = prediction.rounds_to(stop.epsilon) if prediction and stop.epsilon else None
     rounds = min(needed or budget, budget)

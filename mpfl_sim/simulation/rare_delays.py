@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mpfl_sim.distributions import Exponential
 from mpfl_sim.protocols.events import Churn
+from mpfl_sim.scenario.distributions import Exponential
 from mpfl_sim.simulation.engine import Run
 from mpfl_sim.simulation.tables import bytes_by_node
 

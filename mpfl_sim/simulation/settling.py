@@ -12,24 +12,24 @@ FEWEST_UPDATES = 16
 
 
 class Trend:
-    """The mean error in 64 to 128 equal stretches of the run, which is enough to tell where it is heading."""
+    """The mean error in 64 to 128 equal bins of the run, which is enough to tell where it is heading."""
 
     def __init__(self, start: float) -> None:
         self._start = start
         self.means: list[float] = []
-        self._stretch, self._count, self._sum = 1, 0, 0.0
+        self._bin, self._count, self._sum = 1, 0, 0.0
 
     def add(self, errors: np.ndarray) -> None:
         while len(errors):
-            part, errors = errors[: self._stretch - self._count], errors[self._stretch - self._count :]
+            part, errors = errors[: self._bin - self._count], errors[self._bin - self._count :]
             self._sum = float(np.append(self._sum, part).cumsum()[-1])  # in order, however the errors were batched
             self._count += len(part)
-            if self._count == self._stretch:
+            if self._count == self._bin:
                 self.means.append(self._sum / self._count)
                 self._count, self._sum = 0, 0.0
             if len(self.means) == 128:
                 self.means = [(a + b) / 2 for a, b in zip(self.means[::2], self.means[1::2], strict=True)]
-                self._stretch *= 2
+                self._bin *= 2
 
     def _quarters(self) -> tuple[float, float]:
         size = max(len(self.means) // 4, 1)
@@ -60,7 +60,7 @@ class Trend:
         before, last = self._quarters()
         change = abs(math.log(last / before))
         steps = np.diff(self.means[len(self.means) // 2 :])
-        if change > 1e-9 and steps.max() < 0 and steps[-1] < steps[0] / 4:  # it falls in every stretch, and keeps pace
+        if change > 1e-9 and steps.max() < 0 and steps[-1] < steps[0] / 4:  # it falls in every bin, and keeps pace
             return False
         if change < (0.15 if noisy else 0.02) and abs(last - before) <= 0.02 * abs(self._start - last):
             return True

@@ -37,10 +37,10 @@ class Spread:
             return cls(rare=rare)
         from scipy.special import chdtri, stdtrit
 
-        worlds, crossed = run.final.worlds, ~np.isnan(run.own_times)
-        times = np.where(crossed, run.own_times, worlds["round_at"])
+        replicas, crossed = run.final.replicas, ~np.isnan(run.own_times)
+        times = np.where(crossed, run.own_times, replicas["round_at"])
         if model.noisy:  # that scatters the round of a trial's crossing, which the t test on the errors covers
-            times /= np.where(crossed, run.own_rounds, worlds["round"]) + 1
+            times /= np.where(crossed, run.own_rounds, replicas["round"]) + 1
         deviation = float(times.std(ddof=1) / (times.mean() or 1))
         delay = fall * deviation**2 / 2
         margin = float(stdtrit(free, 0.975)) * deviation / math.sqrt(model.trials)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mpfl_sim.base.timeline import PARTS
 from mpfl_sim.results.folder import header, strict
 from mpfl_sim.scenario.cost import CostSpec
 from mpfl_sim.scenario.peers import describe_graph
@@ -18,7 +19,6 @@ from mpfl_sim.simulation.ledger import Accounts
 from mpfl_sim.simulation.spread import Spread
 from mpfl_sim.simulation.tables import by_channel
 from mpfl_sim.simulation.verdict import judge
-from mpfl_sim.timeline import PARTS
 
 
 def _count(value: float) -> float:
@@ -78,12 +78,12 @@ def _queues(run: Run, links: pd.DataFrame) -> dict[str, Any]:
 
 
 def summarise(run: Run, warnings: list[str], players: pd.DataFrame, links: pd.DataFrame) -> dict[str, Any]:
-    model, worlds, prediction = run.model, run.final.worlds, run.prediction
+    model, replicas, prediction = run.model, run.final.replicas, run.prediction
     verdict, spread = judge(run), Spread.of(run)
     time = run.final.times.mean()
     up, down = _bytes_up_and_down(run, players)
     money, energy = _costs(run, run.final, time)
-    parts = run.explained.worlds["parts"].sum(axis=0)
+    parts = run.explained.replicas["parts"].sum(axis=0)
     summary = {
         **header("run", model.scenario.name),
         "outcome": verdict.outcome,
@@ -98,16 +98,16 @@ def summarise(run: Run, warnings: list[str], players: pd.DataFrame, links: pd.Da
         "bytes_total": _count(up + down),
         "bytes_up": _count(up),
         "bytes_down": _count(down),
-        "bytes_overhead": _count(worlds["overhead"].mean()),
-        "bytes_in_flight": _count(worlds["in_flight"].mean()),
-        "bytes_dropped": _count(worlds["dropped"].mean()),
+        "bytes_overhead": _count(replicas["overhead"].mean()),
+        "bytes_in_flight": _count(replicas["in_flight"].mean()),
+        "bytes_dropped": _count(replicas["dropped"].mean()),
         "money": money,
         "currency": model.currency,
         "energy_j": energy,
         "final_error": run.error,
         "error_level": verdict.level,
-        "staleness_mean": worlds["staleness_sum"].mean() / (run.final.updates.sum() or 1),
-        "staleness_max": worlds["staleness_max"].max(),
+        "staleness_mean": replicas["staleness_sum"].mean() / (run.final.updates.sum() or 1),
+        "staleness_max": replicas["staleness_max"].max(),
         "interrupted": run.ending == "interrupted",
         **describe_method(model),
         "game": describe_game(model),

@@ -6,11 +6,11 @@ from math import inf, nan
 import numpy as np
 import pandas as pd
 
+from mpfl_sim.base.user_code import Mistake
 from mpfl_sim.network.layout import RoutedCore
 from mpfl_sim.simulation.engine import Run
 from mpfl_sim.simulation.history import SPAN_COLUMNS
 from mpfl_sim.simulation.ledger import STATES, Accounts
-from mpfl_sim.user_code import Mistake
 
 
 def _shares(values: np.ndarray) -> np.ndarray:
@@ -25,11 +25,11 @@ def history_table(run: Run) -> pd.DataFrame:
 
 def by_channel(run: Run, accounts: Accounts, what: str = "bytes") -> dict[tuple[int, int], float]:
     """The messages' "bytes" or "seconds", from each node to each other."""
-    worlds, carried = run.timing.worlds, accounts.carried[what].tolist()
-    sizes = {(channel.source, channel.target): 0.0 for world in worlds for channel in world.network.channels}
+    replicas, carried = run.timing.replicas, accounts.carried[what].tolist()
+    sizes = {(channel.source, channel.target): 0.0 for replica in replicas for channel in replica.network.channels}
     for (_, source, target, _), size in zip(run.timing.timeline.routes, carried, strict=False):
         sizes[source, target] += size
-    return {pair: size / len(worlds) for pair, size in sizes.items()}
+    return {pair: size / len(replicas) for pair, size in sizes.items()}
 
 
 def bytes_by_node(run: Run, accounts: Accounts) -> tuple[np.ndarray, np.ndarray]:
@@ -77,27 +77,29 @@ def players_table(run: Run) -> pd.DataFrame:
 
 
 def trials_table(run: Run) -> pd.DataFrame:
-    block, crossings = len(run.model.worlds[0]), run.own_rounds
+    block, crossings = len(run.model.replicas[0]), run.own_rounds
     return pd.DataFrame(
         {"trial": range(run.model.trials)}
         | {"crossing_round": crossings if np.isnan(crossings).any() else crossings.astype(int)}
-        | {"crossing_time_s": run.own_times, "rounds": run.final.worlds["round"].clip(0).repeat(block)}
+        | {"crossing_time_s": run.own_times, "rounds": run.final.replicas["round"].clip(0).repeat(block)}
         | {"time_s": run.final.times.repeat(block), "final_error": run.errors}
     )
 
 
 def link_loads(run: Run, accounts: Accounts) -> tuple[np.ndarray, np.ndarray]:
     """Each link's payload and utilisation. A rerouted message counts on its last route."""
-    worlds = run.timing.worlds
+    replicas = run.timing.replicas
     own: dict[tuple[int, int], float] = defaultdict(float)
-    for (world, _, _, links), size in zip(run.timing.timeline.routes, accounts.carried["bytes"].tolist(), strict=False):
+    for (replica, _, _, links), size in zip(
+        run.timing.timeline.routes, accounts.carried["bytes"].tolist(), strict=False
+    ):
         for link in links:
-            own[world, link] += size
-    loads, busy = np.zeros((2, len(worlds[0].network.conditions.nominal)))
-    for (world, link), size in own.items():
-        loads[link] += size / len(worlds)
-        if room := size and worlds[world].network.conditions.could_carry(link, accounts.times[world]):
-            busy[link] += min(size / room, 1) / len(worlds)
+            own[replica, link] += size
+    loads, busy = np.zeros((2, len(replicas[0].network.conditions.nominal)))
+    for (replica, link), size in own.items():
+        loads[link] += size / len(replicas)
+        if room := size and replicas[replica].network.conditions.could_carry(link, accounts.times[replica]):
+            busy[link] += min(size / room, 1) / len(replicas)
     return loads, busy
 
 
@@ -106,7 +108,7 @@ def _queues(accounts: Accounts, links: list[int], until: str) -> pd.DataFrame:
     queues = pd.DataFrame(accounts.queues).reindex(links, fill_value=0.0).reset_index(drop=True)
     return pd.DataFrame(
         {
-            f"packets_dropped{until}": queues["dropped"] / len(accounts.worlds),
+            f"packets_dropped{until}": queues["dropped"] / len(accounts.replicas),
             f"queue_delay_mean{until}_s": queues["waited"] / queues["passed"].clip(lower=1),
             f"queue_delay_max{until}_s": queues["longest_wait"],
         }
@@ -131,7 +133,7 @@ def links_table(run: Run) -> pd.DataFrame:
     table = pd.DataFrame(
         rows, columns=["link", "kind", "source", "target", "bytes", "capacity_bps", "utilisation", *to_epsilon]
     ).replace({"capacity_bps": inf}, nan)
-    if layout.transport == "packet":
+    if layout.transport.packets:
         table = table.join([_queues(run.final, shown, ""), _queues(run.explained, shown, "_to_epsilon")])
     return table if run.reached else table.assign(**{name: nan for name in table if "_to_epsilon" in name})
 

@@ -1,4 +1,4 @@
-"""The timing of a run: its worlds' processes on one clock, which write the timeline a stretch at a time."""
+"""The timing of a run: its replicas' processes on one clock, which write the timeline a chunk at a time."""
 
 import logging
 from collections.abc import Iterator
@@ -9,15 +9,15 @@ from typing import Literal
 import numpy as np
 from simpy.core import EmptySchedule
 
+from mpfl_sim.base.timeline import ARRIVED, LEFT, ROUND, UPDATED, Chunk, Recorder, Timeline
 from mpfl_sim.learning.live import LiveReplay
 from mpfl_sim.network.clock import TIE, Clock
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.repetition import Repetition
-from mpfl_sim.timeline import ARRIVED, LEFT, ROUND, UPDATED, Recorder, Stretch, Timeline
 
-_FEWEST_EVENTS, _MOST_EVENTS = 128, 16_384  # in a stretch
+_FEWEST_EVENTS, _MOST_EVENTS = 128, 16_384  # in a chunk
 _BURST = 16  # events between two looks at the time
-_PAUSE_S = 0.1  # the longest that a stretch should take
+_PAUSE_S = 0.1  # the longest that a chunk should take
 _MOST_KEPT = 1 << 22  # entries: 235 MB
 _IDLE_EVENTS = 200_000  # so many with hardly an update or a message mean a run of minutes or hours
 _CHURN = "players come and go thousands of times in each update. Lengthen the churn's mean_online and mean_offline"
@@ -33,49 +33,49 @@ class Timing:
 
     def __init__(self, model: Model, keep: bool = False, live: LiveReplay | None = None) -> None:
         self.clock, self.timeline, self._live = Clock(), live.timeline if live else Timeline(), live
-        self.worlds = [
+        self.replicas = [
             model.protocol(
                 self.clock,
-                Recorder(self.timeline, self.clock, world),
+                Recorder(self.timeline, self.clock, replica),
                 trials[0],
-                partial(live.work, world) if live else None,
+                partial(live.work, replica) if live else None,
             )
-            for world, trials in enumerate(model.worlds)
+            for replica, trials in enumerate(model.replicas)
         ]
         self.ending: Literal["rounds", "time", "stalled"] | None = None
-        self.stuck: list[int] = []  # the worlds in which nothing more can happen
-        self.kept: list[Stretch] | None = [] if keep and model.timing_is_blind else None
+        self.stuck: list[int] = []  # the replicas in which nothing more can happen
+        self.kept: list[Chunk] | None = [] if keep and model.timing_is_blind else None
         self._time, self._last_event_at = model.scenario.stop.time or np.inf, model.last_event_at
         self._limit, self._rounds = self._time * (1 + 4 * TIE), model.training.rounds  # what is on time counts
-        self._repetition = Repetition(self.worlds[0]) if model.may_repeat else None
+        self._repetition = Repetition(self.replicas[0]) if model.may_repeat else None
         self._events = self._idle = self._entries = 0
         self._simulation = self._simulate()
 
-    def __iter__(self) -> Iterator[Stretch]:
+    def __iter__(self) -> Iterator[Chunk]:
         yield from self.kept or ()
-        for stretch in self._simulation:
-            self._entries += len(stretch.entries)
+        for chunk in self._simulation:
+            self._entries += len(chunk.entries)
             if self.kept is not None:
-                self.kept = [*self.kept, stretch] if self._entries <= _MOST_KEPT else None
-            yield stretch
+                self.kept = [*self.kept, chunk] if self._entries <= _MOST_KEPT else None
+            yield chunk
         if self._repetition and self._repetition.period:
             yield from self._repeat(self._repetition)
 
-    def _simulate(self) -> Iterator[Stretch]:
+    def _simulate(self) -> Iterator[Chunk]:
         while not self.ending and not (self._repetition and self._repetition.period):
             events, started = min(max(self._events // 8, _FEWEST_EVENTS), _MOST_EVENTS), monotonic()
             at_boundary = self._advance(events, started + _PAUSE_S)
             if self._live:
-                self._live.finish_stretch()
-            stretch = self.timeline.take()
+                self._live.finish_chunk()
+            chunk = self.timeline.take()
             events = events if monotonic() < started + _PAUSE_S else _MOST_EVENTS
-            self._watch_pace(len(stretch.entries) if self._live else events, stretch.entries["kind"])
+            self._watch_pace(len(chunk.entries) if self._live else events, chunk.entries["kind"])
             if self._repetition and not self.ending:
-                self._repetition.note(stretch, at_boundary)
-            yield stretch
+                self._repetition.note(chunk, at_boundary)
+            yield chunk
 
     def _advance(self, events: int, pause_at: float) -> bool:
-        """Returns whether it stopped at the boundary of a period. Where a stretch ends changes no result."""
+        """Returns whether it stopped at the boundary of a period. Where a chunk ends changes no result."""
         self._events += events
         step, peek, limit, rounds, seen = self.clock.step, self.clock.peek, self._limit, self.timeline.rounds, 0
         repetition, live, limited = self._repetition, self._live, limit < np.inf
@@ -99,20 +99,22 @@ class Timing:
                     break
         except EmptySchedule:
             self.ending = "stalled"
-        if all(world.finished for world in self.worlds):
+        if all(replica.finished for replica in self.replicas):
             self.ending = "rounds"
         elif self.ending == "stalled" or (self.ending and self._time >= self._last_event_at):
-            running = (number for number, world in enumerate(self.worlds) if not world.finished)
-            self.stuck = [number for number in running if self.ending == "stalled" or not self.worlds[number].active()]
+            running = (number for number, replica in enumerate(self.replicas) if not replica.finished)
+            self.stuck = [
+                number for number in running if self.ending == "stalled" or not self.replicas[number].active()
+            ]
             self.ending = "stalled" if self.stuck else self.ending
         return False
 
-    def _repeat(self, repetition: Repetition) -> Iterator[Stretch]:
-        for stretch in repetition:
-            if stretch.rounds["number"][-1] < self._rounds and stretch.entries["time"][-1] <= self._limit:
-                yield stretch
+    def _repeat(self, repetition: Repetition) -> Iterator[Chunk]:
+        for chunk in repetition:
+            if chunk.rounds["number"][-1] < self._rounds and chunk.entries["time"][-1] <= self._limit:
+                yield chunk
                 continue
-            on_time = stretch.split(int(np.searchsorted(stretch.entries["time"], self._limit, "right")))[0]
+            on_time = chunk.split(int(np.searchsorted(chunk.entries["time"], self._limit, "right")))[0]
             last = np.flatnonzero(on_time.entries["kind"] == ROUND)[on_time.rounds["number"] == self._rounds]
             self.ending = "rounds" if len(last) else "time"
             yield on_time.split(int(last[0]) + 1)[0] if len(last) else on_time
@@ -122,8 +124,8 @@ class Timing:
         work = np.count_nonzero((kinds == UPDATED) | (kinds == ARRIVED))
         before, self._idle = self._idle, max(self._idle + events - 1000 * int(work), 0)
         churning = 8 * np.count_nonzero(kinds == LEFT) > max(len(kinds), 8)
-        network = self.worlds[0].network
-        tracing = network.conditions.traces and network.layout.transport != "packet"  # which has its own estimate
+        network = self.replicas[0].network
+        tracing = network.conditions.traces and not network.layout.transport.packets  # which has its own estimate
         if before < _IDLE_EVENTS <= self._idle and (churning or tracing):
             self._idle, cause = 1 << 62, _CHURN if churning else _TRACE  # once is enough
             logging.getLogger("mpfl_sim").warning("Warning: This run will be slow to simulate, as %s.", cause)

@@ -6,13 +6,13 @@ Advice names a cause that is known to hold, and only changes that the scenario a
 from dataclasses import dataclass
 from math import log
 
-from mpfl_sim.errors import counted, name_players
+from mpfl_sim.base.errors import counted, name_players
+from mpfl_sim.base.units import short
 from mpfl_sim.scenario.schema import MAX_ROUNDS
 from mpfl_sim.simulation.crossing import window
 from mpfl_sim.simulation.engine import Run
 from mpfl_sim.simulation.forecasting import remedy, stable_under_a_barrier
 from mpfl_sim.simulation.settling import FEWEST_UPDATES, ROUND_OFF
-from mpfl_sim.units import short
 
 _REPELS = (
     "No step converges in this game: gradient play leaves its equilibrium, or circles it. Change the game or, "
@@ -83,7 +83,7 @@ def _stall(run: Run) -> str:
     scenario, absence, other_way = run.model.scenario, _absence(run), ""
     if not absence:
         return "Nothing more can happen: the schedule waits for players that it has not invited. Change sync.kind."
-    if run.ledger.worlds["round"].min() < 0:
+    if run.ledger.replicas["round"].min() < 0:
         other_way = ", or let it begin later: round 0 waits for everyone, under any schedule"
     elif not scenario.peers and (left := _parties_left(run)):
         change = 'sync.kind = "deadline" and a sync.deadline'
@@ -102,7 +102,7 @@ def _smaller_step(run: Run) -> str:
 
 
 def _instability(run: Run) -> str:
-    model, stalest = run.model, run.ledger.worlds["staleness_max"].max()
+    model, stalest = run.model, run.ledger.replicas["staleness_max"].max()
     scenario, causes, cures = model.scenario, [], []
     if model.own_method:
         return f"{_smaller_step(run)}, or check the method."

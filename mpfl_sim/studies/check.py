@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from math import inf
 from typing import Any
 
+from mpfl_sim.evaluation.forecast_step import foretold
 from mpfl_sim.network.layout import Layout
 from mpfl_sim.results.folder import header, strict
-from mpfl_sim.scenario.doubts import doubts
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.peers import describe_graph
 from mpfl_sim.scenario.saving import SavedScenario
-from mpfl_sim.search.forecast_step import foretold
+from mpfl_sim.scenario.warnings import doubts
 from mpfl_sim.simulation.description import assumptions, describe_game, describe_method, file_notes
 from mpfl_sim.simulation.forecasting import TOO_NOISY, describe_forecast, forewarning, obstacle, predict
 from mpfl_sim.simulation.packet_check import length_warning

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mpfl_sim.errors import InputError
+from mpfl_sim.base.errors import InputError
 from mpfl_sim.scenario import Scenario
 from mpfl_sim.scenario.goal import error_kind
 from mpfl_sim.scenario.loading import Source, read

@@ -6,19 +6,19 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from mpfl_sim.errors import InputError, in_source
+from mpfl_sim.base.errors import InputError, in_source
+from mpfl_sim.base.migration import drift, stored_run
+from mpfl_sim.base.progress import Progress
+from mpfl_sim.evaluation.forecast_step import foretold
+from mpfl_sim.evaluation.precision import Tried, refine, width, with_trials
+from mpfl_sim.evaluation.step_size import settle_step
 from mpfl_sim.learning.forecast import Forecast
-from mpfl_sim.migration import drift, stored_run
-from mpfl_sim.progress import Progress
 from mpfl_sim.results import Result
 from mpfl_sim.scenario import Scenario, load
-from mpfl_sim.scenario.doubts import doubts
 from mpfl_sim.scenario.loading import Source
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.saving import SavedScenario
-from mpfl_sim.search.forecast_step import foretold
-from mpfl_sim.search.precision import Tried, refine, width, with_trials
-from mpfl_sim.search.step_size import settle_step
+from mpfl_sim.scenario.warnings import doubts
 from mpfl_sim.simulation import tables
 from mpfl_sim.simulation.engine import Run
 from mpfl_sim.simulation.forecasting import TOO_NOISY, forewarning, obstacle, predict
@@ -49,7 +49,7 @@ def _model(scenario: Source) -> Model:
 
 def announce_length(*models: Model) -> None:
     """Of the first slow one. It goes to the log, which reaches a Python program before the result does."""
-    packets = (foretold(model) for model in models if model.scenario.network.transport == "packet")
+    packets = (foretold(model) for model in models if model.scenario.network.kind.packets)
     if warning := next(filter(None, map(length_warning, packets)), None):
         logging.getLogger("mpfl_sim").warning("Warning: %s", warning)
 

@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass, replace
 
-from mpfl_sim.documents import map_leaves
-from mpfl_sim.progress import Show, reporting
+from mpfl_sim.base.documents import map_leaves
+from mpfl_sim.base.progress import Show, reporting
+from mpfl_sim.evaluation.precision import with_trials
+from mpfl_sim.evaluation.step_size import settle_step
 from mpfl_sim.results import Result
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.search.precision import with_trials
-from mpfl_sim.search.step_size import settle_step
 from mpfl_sim.simulation.packet_check import add_check
 from mpfl_sim.simulation.timing import Timing
 from mpfl_sim.spec import to_document
@@ -63,8 +63,8 @@ def _learning(model: Model) -> str | None:
 
 
 def _time_of_round(model: Model, number: int) -> float | None:
-    for stretch in Timing(model):
-        if len(times := stretch.rounds["time"][stretch.rounds["number"] == number]):
+    for chunk in Timing(model):
+        if len(times := chunk.rounds["time"][chunk.rounds["number"] == number]):
             return float(times[0])
     return None
 

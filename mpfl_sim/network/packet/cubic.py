@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mpfl_sim.compiled import part
+from mpfl_sim.base.compiled import part
 from mpfl_sim.network.packet.tables import Record
 
 _C, _BETA = 0.4, 0.7  # RFC 9438 §5.1 and §4.6

@@ -5,7 +5,7 @@ from math import ceil, inf
 
 import numpy as np
 
-from mpfl_sim.looping_rate import Trace
+from mpfl_sim.base.looping_rate import Trace
 from mpfl_sim.network.clock import Clock, Timer
 from mpfl_sim.network.layout import Playback
 from mpfl_sim.network.packet import tables

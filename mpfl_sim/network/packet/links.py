@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mpfl_sim.compiled import part
+from mpfl_sim.base.compiled import part
 from mpfl_sim.network.packet.alarms import set_alarm
 from mpfl_sim.network.packet.tables import (
     HOP_DONE,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mpfl_sim.compiled import part, whole
+from mpfl_sim.base.compiled import part, whole
 from mpfl_sim.network.packet.alarms import set_alarm
 from mpfl_sim.network.packet.links import hop_done, link_done, set_rate
 from mpfl_sim.network.packet.receiver import is_duplicate, note_stamp, open_receiver, receive, waited_in_vain
@@ -29,7 +29,7 @@ from mpfl_sim.network.packet.tables import (
 from mpfl_sim.network.packet.timeouts import timeout
 
 DONE, SHORT_OF_ROWS = range(2)
-_LONGEST_STRETCH = 1 << 17  # alarms in one call, about a hundredth of a second, so that Ctrl-C is heard
+_MOST_ALARMS = 1 << 17  # alarms in one call, about a hundredth of a second, so that Ctrl-C is heard
 
 
 @part
@@ -127,7 +127,7 @@ def _ring(net: Tables, kind: int, owner: int, now: float) -> tuple[int, bool]:
 def advance(net: Tables, orders: np.ndarray, start: float, until: float) -> int:
     """Obey the orders at `start`. Go on to `until` at most, and no further than the instant of the first arrival."""
     status, pools = net.status[0], net.pools
-    for _ in range(_LONGEST_STRETCH + len(orders)):
+    for _ in range(_MOST_ALARMS + len(orders)):
         if min(pools[PACKETS].free, pools[SEGMENTS].free) < status.reserve or not pools[MESSAGES].free:
             return SHORT_OF_ROWS
         if status.orders_done < len(orders):

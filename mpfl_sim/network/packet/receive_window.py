@@ -5,7 +5,7 @@ It has no upper limit here, as the send buffer's is the lower one.
 
 import numpy as np
 
-from mpfl_sim.compiled import part
+from mpfl_sim.base.compiled import part
 from mpfl_sim.network.linux import INITIAL_WINDOW, SEGMENT_BYTES
 from mpfl_sim.network.packet.tables import Record
 

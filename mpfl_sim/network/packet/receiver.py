@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mpfl_sim.compiled import part
+from mpfl_sim.base.compiled import part
 from mpfl_sim.network.linux import SEGMENT_BYTES
 from mpfl_sim.network.packet.receive_window import open_window, resize, time_round_trip, widen
 from mpfl_sim.network.packet.tables import NONE, Record, in_ticks

@@ -5,7 +5,7 @@ Recovery is by proportional rate reduction (RFC 6937). One that was needless is 
 
 import numpy as np
 
-from mpfl_sim.compiled import part
+from mpfl_sim.base.compiled import part
 from mpfl_sim.network.packet import cubic
 from mpfl_sim.network.packet.scoreboard import detect_losses, mark_acked, mark_oldest_lost, unmark_losses
 from mpfl_sim.network.packet.tables import NONE, Record, give_back

@@ -6,7 +6,7 @@ the order of their sending, from `oldest` to `newest`.
 
 import numpy as np
 
-from mpfl_sim.compiled import part
+from mpfl_sim.base.compiled import part
 from mpfl_sim.network.packet.tables import NONE, Record, in_ticks
 
 _DUPLICATES = 3  # DupThresh

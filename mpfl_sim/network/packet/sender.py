@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mpfl_sim.compiled import part
+from mpfl_sim.base.compiled import part
 from mpfl_sim.network.linux import HEADER_BYTES, INITIAL_WINDOW, SEGMENT_BYTES
 from mpfl_sim.network.packet import cubic
 from mpfl_sim.network.packet.alarms import set_alarm

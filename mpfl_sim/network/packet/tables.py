@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mpfl_sim.compiled import part
+from mpfl_sim.base.compiled import part
 
 Record = Any  # one row of a table, which compiled code reads and writes by attribute
 # numba compiles a function anew for each plain integer that it is called with, but only once for NumPy's.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mpfl_sim.compiled import part
+from mpfl_sim.base.compiled import part
 from mpfl_sim.network.linux import LEAST_MARGIN_S, LONGEST_TIMEOUT_S
 from mpfl_sim.network.packet.tables import Record, in_ticks
 

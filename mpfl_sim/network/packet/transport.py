@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from functools import partial
 
+from mpfl_sim.base.streams import stream
+from mpfl_sim.base.timeline import Recorder
 from mpfl_sim.network.clock import Clock
 from mpfl_sim.network.conditions import Conditions
 from mpfl_sim.network.linux import REFILL_BYTES, SEND_BUFFER_BYTES
@@ -11,8 +13,6 @@ from mpfl_sim.network.packet.engine import Engine, whole_ticks
 from mpfl_sim.network.packet.snapshot import glance
 from mpfl_sim.network.packet.tables import CLOSE, FOLLOW_TRACE, OPEN, SET_RATE, WRITE
 from mpfl_sim.network.transport import Deliver, Transport
-from mpfl_sim.streams import stream
-from mpfl_sim.timeline import Recorder
 
 
 @dataclass(slots=True, eq=False)

@@ -1,6 +1,6 @@
 """A window that is not used does not grow, and decays (RFC 5681 §4.1 and RFC 2861, as Linux has them)."""
 
-from mpfl_sim.compiled import part
+from mpfl_sim.base.compiled import part
 from mpfl_sim.network.linux import INITIAL_WINDOW
 from mpfl_sim.network.packet.tables import NONE, Record
 from mpfl_sim.network.packet.timeouts import timeout

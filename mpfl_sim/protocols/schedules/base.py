@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from mpfl_sim.errors import InputError
+from mpfl_sim.base.errors import InputError
 from mpfl_sim.spec import Family
 
 

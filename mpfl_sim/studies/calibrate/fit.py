@@ -7,8 +7,8 @@ from math import inf
 import numpy as np
 from scipy.optimize import least_squares, lsq_linear
 
+from mpfl_sim.base.progress import Show
 from mpfl_sim.network.layout import Layout, Setting
-from mpfl_sim.progress import Show
 from mpfl_sim.protocols.pilot import play
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.studies.calibrate.pilot import OPENINGS, Pilot
@@ -96,15 +96,15 @@ class Fit:
     def run(self) -> np.ndarray:
         """Returns the errors."""
         self._knee = _KNEE
-        errors = self._settle()
+        errors = self._alternate()
         # Where most times fit closely, the few that do not should pull even less.
         misses = abs(errors[~np.isnan(errors)])
         if len(misses) and misses.max() > (knee := max(3 * float(np.median(misses)), _KNEE / 30)) and knee < _KNEE:
             self._knee = knee
-            errors = self._settle()
+            errors = self._alternate()
         # Where another limit binds, a rate has no slope to follow, and a window that halves makes a step in it.
         if np.nanmax(abs(errors), initial=0) > 0.003 and self._leap(errors):
-            errors = self._settle()
+            errors = self._alternate()
         if self.pilot.players <= _MOST_TOGETHER and np.nanmax(abs(errors), initial=0) > 0.001 and self.crowded():
             errors = self._descend_together(errors)
             for _ in range(_MOST_RETRIES):
@@ -113,10 +113,10 @@ class Fit:
                 errors = self._descend_together(errors)
         return errors
 
-    def _settle(self) -> np.ndarray:
+    def _alternate(self) -> np.ndarray:
         """The values and the openings, in turn."""
         errors = self._descend()
-        for _ in range(len(OPENINGS) * (self._model.first.layout.transport != "ideal")):
+        for _ in range(len(OPENINGS) * (self._model.first.layout.transport.tcp)):
             if not self._choose_openings():
                 break
             errors = self._descend()

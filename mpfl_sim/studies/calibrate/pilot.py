@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from mpfl_sim.errors import InputError, at_key, in_source, name_numbers, name_players, printable, quoted
+from mpfl_sim.base.errors import InputError, at_key, in_source, name_numbers, name_players, printable, quoted
 from mpfl_sim.inputs.fields import Names
 from mpfl_sim.inputs.pilot_log import COLUMNS, Entry, PilotLog
 from mpfl_sim.protocols.pilot import DOWN, UP, Script

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from mpfl_sim.errors import counted, name_players
+from mpfl_sim.base.errors import counted, name_players
 from mpfl_sim.results.stored import Stored
 
 # Each key that is fitted, and its column.

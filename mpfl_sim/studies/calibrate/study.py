@@ -7,23 +7,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mpfl_sim.errors import InputError, name_players, printable
-from mpfl_sim.files import InputFile, expanded
+from mpfl_sim.base.errors import InputError, name_players, printable
+from mpfl_sim.base.files import InputFile, expanded
+from mpfl_sim.base.progress import Show, quiet
+from mpfl_sim.base.units import BitRate, Seconds
 from mpfl_sim.inputs.naming import NamesColumns
 from mpfl_sim.inputs.pilot_log import PilotLog, read_pilot_log
-from mpfl_sim.progress import Show, quiet
 from mpfl_sim.results.folder import header, strict
 from mpfl_sim.scenario import Scenario, override
-from mpfl_sim.scenario.doubts import doubts
-from mpfl_sim.scenario.file_doubts import file_doubts
+from mpfl_sim.scenario.file_warnings import file_doubts
 from mpfl_sim.scenario.loading import Source, read
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.saving import SavedScenario
+from mpfl_sim.scenario.warnings import doubts
 from mpfl_sim.studies.calibrate.evidence import one_size, weigh, worth_fitting
 from mpfl_sim.studies.calibrate.fit import KEYS, LATENCY, Fit
 from mpfl_sim.studies.calibrate.pilot import DIRECTIONS, Pilot
 from mpfl_sim.studies.calibrate.result import Calibration, name_keys
-from mpfl_sim.units import BitRate, Seconds
 
 _EXACT = 1e-3  # an error that leaves nothing to explain
 _STRAY = 4  # times off the fit
@@ -64,7 +64,7 @@ def calibrate(
         errors = (fit := Fit(model, pilot, progress)).run()
     best, exact = _means(errors), np.nanmax(abs(errors), initial=0) <= _EXACT
     spreads, _ = weigh(fit, errors)
-    conditional = _settle(fit, errors, np.isfinite(spreads))
+    conditional = _free_the_determined(fit, errors, np.isfinite(spreads))
     errors = fit.errors(fit.values)
 
     settings = _settings(fit)
@@ -115,7 +115,7 @@ def _first_fit(model: Model, log: PilotLog, show: Show) -> tuple[Fit, np.ndarray
     """A log does not say whether it is of one run or of one for each size, which matters to TCP's windows."""
     errors = (fit := Fit(model, Pilot(log, model), show)).run()
     miss = np.nansum(abs(errors))
-    if model.scenario.network.transport != "ideal" and miss > _EXACT * np.isfinite(errors).sum():
+    if model.scenario.network.kind.tcp and miss > _EXACT * np.isfinite(errors).sum():
         rival = Fit(model, Pilot(log, model, joined=True), show)
         if len(rival.pilot.rounds) > len(fit.pilot.rounds) and np.nansum(abs(others := rival.run())) < miss / 2:
             return rival, others
@@ -127,7 +127,7 @@ def _means(errors: np.ndarray) -> np.ndarray:
     return np.ma.masked_invalid(abs(np.expm1(errors))).mean(axis=(0, 1)).filled(np.nan)
 
 
-def _settle(fit: Fit, errors: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+def _free_the_determined(fit: Fit, errors: np.ndarray, fixed: np.ndarray) -> np.ndarray:
     """Leave free only what the log fixes, or would fix given the scenario's other values. Returns the latter."""
     conditional = worth_fitting(fit) & fit.free & ~fixed & ~fixed[:, [LATENCY]]
     if (resting := conditional.any(axis=1)).any():

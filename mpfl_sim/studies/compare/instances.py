@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mpfl_sim.errors import InputError, quoted
+from mpfl_sim.base.errors import InputError, quoted
 from mpfl_sim.games.python import PythonSpec
 from mpfl_sim.results.folder import strict
 from mpfl_sim.scenario import Scenario, override

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from mpfl_sim.errors import counted, quoted
+from mpfl_sim.base.errors import counted, quoted
+from mpfl_sim.base.units import short
 from mpfl_sim.results.stored import Stored
 from mpfl_sim.results.text import duration
-from mpfl_sim.units import short
 
 
 def ratio_text(ratio: float, low: float | None, high: float | None) -> str:

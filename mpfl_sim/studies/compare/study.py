@@ -8,15 +8,15 @@ from typing import Any
 
 import pandas as pd
 
-from mpfl_sim.errors import InputError, quoted, suggest
-from mpfl_sim.progress import Show, quiet, reporting
+from mpfl_sim.base.errors import InputError, quoted, suggest
+from mpfl_sim.base.progress import Show, quiet, reporting
+from mpfl_sim.evaluation.precision import Tried, refine, width, with_trials
+from mpfl_sim.evaluation.step_size import settle_step
 from mpfl_sim.results import Result
 from mpfl_sim.results.folder import header, strict
 from mpfl_sim.scenario import Scenario, override
 from mpfl_sim.scenario.loading import Source, merge, read
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.search.precision import Tried, refine, width, with_trials
-from mpfl_sim.search.step_size import settle_step
 from mpfl_sim.simulation.packet_check import add_check, checked_sides
 from mpfl_sim.studies.compare.instances import combine, draw_instances
 from mpfl_sim.studies.compare.result import Comparison

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from mpfl_sim.errors import InputError
+from mpfl_sim.base.errors import InputError
+from mpfl_sim.base.units import BitRate, Bytes, Quantity, Seconds
 from mpfl_sim.scenario import Scenario, override
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.spec import to_document
-from mpfl_sim.units import BitRate, Bytes, Quantity, Seconds
 
 # On the scenario's own factor. Links differ far more between deployments than machines do.
 _FACTORS = {"latency": (0.1, 0.3, 1, 3), "bandwidth": (0.1, 0.3, 1, 10), "step_time": (0.1, 0.3, 1, 3)}

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mpfl_sim.documents import read_value
-from mpfl_sim.plugins import plugins_in_use
+from mpfl_sim.base.documents import read_value
+from mpfl_sim.base.plugins import plugins_in_use
 from mpfl_sim.studies.values import written
 
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from mpfl_sim.errors import counted, printable
+from mpfl_sim.base.errors import counted, printable
+from mpfl_sim.base.units import Bytes, short
 from mpfl_sim.results.stored import Stored
 from mpfl_sim.results.text import duration
 from mpfl_sim.studies.sweep.result import label
-from mpfl_sim.units import Bytes, short
 
 if TYPE_CHECKING:
     import pandas as pd

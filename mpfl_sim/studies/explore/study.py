@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from mpfl_sim.errors import InputError, listed, printable
-from mpfl_sim.files import expanded
-from mpfl_sim.plugins import plugins_in_use
-from mpfl_sim.progress import Show
+from mpfl_sim.base.errors import InputError, listed, printable
+from mpfl_sim.base.files import expanded
+from mpfl_sim.base.plugins import plugins_in_use
+from mpfl_sim.base.progress import Show
 from mpfl_sim.results.folder import header
 from mpfl_sim.scenario import Scenario, override
 from mpfl_sim.scenario.loading import Source, covers, flatten, merge, read

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from mpfl_sim.errors import counted
-from mpfl_sim.progress import quiet
+from mpfl_sim.base.errors import counted
+from mpfl_sim.base.progress import quiet
+from mpfl_sim.evaluation.costs import played_costs, timeline_costs
+from mpfl_sim.evaluation.local_steps import MOST_ROUNDS, NEAR, Candidate, Choice, Search, pick
 from mpfl_sim.results import Result
 from mpfl_sim.results.folder import VERSION, strict
 from mpfl_sim.results.text import headline
 from mpfl_sim.scenario import override
-from mpfl_sim.scenario.doubts import doubts
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.search.costs import played_costs, timeline_costs
-from mpfl_sim.search.local_steps import MOST_ROUNDS, NEAR, Candidate, Choice, Search, pick
+from mpfl_sim.scenario.warnings import doubts
 from mpfl_sim.simulation.crossing import window
 from mpfl_sim.simulation.forecasting import forecaster
 from mpfl_sim.simulation.packet_check import add_check

@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from mpfl_sim.errors import counted, printable, quoted
+from mpfl_sim.base.errors import counted, printable, quoted
+from mpfl_sim.base.units import short
 from mpfl_sim.results.stored import Stored
 from mpfl_sim.results.text import duration
 from mpfl_sim.studies.solve.unknown import describe_value
-from mpfl_sim.units import short
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -4,15 +4,15 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mpfl_sim.errors import InputError, at_key, printable, quoted, suggest
-from mpfl_sim.progress import Show, quiet
+from mpfl_sim.base.errors import InputError, at_key, printable, quoted, suggest
+from mpfl_sim.base.progress import Show, quiet
+from mpfl_sim.evaluation.precision import width
+from mpfl_sim.evaluation.threshold import Threshold
 from mpfl_sim.results import Result
 from mpfl_sim.results.folder import header, strict
 from mpfl_sim.results.text import duration
 from mpfl_sim.scenario import Scenario
 from mpfl_sim.scenario.loading import Source, covers, flatten, read
-from mpfl_sim.search.precision import width
-from mpfl_sim.search.threshold import Threshold
 from mpfl_sim.simulation.packet_check import checked_sides
 from mpfl_sim.spec import read_period
 from mpfl_sim.studies.compare.study import own_warnings

@@ -8,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from mpfl_sim.errors import InputError, printable, quoted
-from mpfl_sim.progress import Show
+from mpfl_sim.base.errors import InputError, printable, quoted
+from mpfl_sim.base.progress import Show
+from mpfl_sim.evaluation.local_steps import Choice, Search, pick
 from mpfl_sim.results import Result
 from mpfl_sim.scenario import Scenario, override
 from mpfl_sim.scenario.loading import key_parts, merge
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.search.local_steps import Choice, Search, pick
 from mpfl_sim.studies.contest import changed, require_epsilon, same_game, same_goal
 from mpfl_sim.studies.solve.unknown import Unknown
 from mpfl_sim.studies.stopwatch import TIMING_TABLES, Reading, Stopwatch

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from mpfl_sim.errors import InputError, at_key, quoted
-from mpfl_sim.search.threshold import Span
+from mpfl_sim.base.errors import InputError, at_key, quoted
+from mpfl_sim.base.units import BitRate, Bytes, Quantity, Seconds
+from mpfl_sim.evaluation.threshold import Span
 from mpfl_sim.spec import read_share
-from mpfl_sim.units import BitRate, Bytes, Quantity, Seconds
 
 KINDS: dict[str, type[Quantity]] = {"s": Seconds, "B": Bytes, "bit/s": BitRate}
 

@@ -15,12 +15,12 @@ from importlib import invalidate_caches, metadata
 from pathlib import Path
 from typing import Any
 
-from mpfl_sim.errors import InputError, printable, quoted
-from mpfl_sim.plugins import use_plugins
+from mpfl_sim.base.errors import InputError, printable, quoted
+from mpfl_sim.base.plugins import use_plugins
+from mpfl_sim.base.user_code import users_own
 from mpfl_sim.results.folder import VERSION
 from mpfl_sim.scenario import Scenario
 from mpfl_sim.studies.sweep.workers import KILLED, TICK_S, Answer, Answers, Parcel, failure, for_a_worker, run_point
-from mpfl_sim.user_code import users_own
 
 CONNECT_S = 5.0
 FIRST_WORKER_S = 10.0

@@ -10,10 +10,10 @@ from typing import Any
 
 import tomli_w
 
-from mpfl_sim.documents import locate, read_toml
-from mpfl_sim.errors import InputError, at_key, in_source, printable, quoted
-from mpfl_sim.files import expanded
-from mpfl_sim.progress import Show
+from mpfl_sim.base.documents import locate, read_toml
+from mpfl_sim.base.errors import InputError, at_key, in_source, printable, quoted
+from mpfl_sim.base.files import expanded
+from mpfl_sim.base.progress import Show
 from mpfl_sim.scenario import Scenario, load, override
 from mpfl_sim.scenario.loading import Source, covers, flatten, from_here, key_parts
 from mpfl_sim.scenario.model import Model

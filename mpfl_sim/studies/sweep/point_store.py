@@ -8,8 +8,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from mpfl_sim import store
-from mpfl_sim.errors import InputError, printable
+from mpfl_sim.base import store
+from mpfl_sim.base.errors import InputError, printable
 from mpfl_sim.results import folder as contents
 from mpfl_sim.results.stored import Stored
 from mpfl_sim.scenario.model import Model

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
-from mpfl_sim.errors import counted, printable
+from mpfl_sim.base.errors import counted, printable
 from mpfl_sim.results.folder import strict
 from mpfl_sim.results.stored import Stored
 from mpfl_sim.results.text import headline

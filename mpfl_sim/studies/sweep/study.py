@@ -5,16 +5,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mpfl_sim.documents import locate
-from mpfl_sim.errors import InputError, quoted
-from mpfl_sim.files import expanded
-from mpfl_sim.migration import drift
-from mpfl_sim.progress import Show, quiet
+from mpfl_sim.base.documents import locate
+from mpfl_sim.base.errors import InputError, quoted
+from mpfl_sim.base.files import expanded
+from mpfl_sim.base.migration import drift
+from mpfl_sim.base.progress import Show, quiet
+from mpfl_sim.base.store import older_summary
 from mpfl_sim.results.folder import header, strict
 from mpfl_sim.scenario.loading import Source
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.packet_check import add_check
-from mpfl_sim.store import older_summary
 from mpfl_sim.studies.run import announce_length
 from mpfl_sim.studies.sweep.cluster import run_on_cluster
 from mpfl_sim.studies.sweep.grid import Agenda, Point, plan
@@ -51,7 +51,7 @@ def sweep(
     tally = _Sweeping(planned, store, earlier)
     with tally.kept_on_failure():
         if missing := tally.missing():
-            slow = [point.scenario for point in missing.values() if point.scenario.network.transport == "packet"]
+            slow = [point.scenario for point in missing.values() if point.scenario.network.kind.packets]
             # The first, the last and a few between, as a grid's heaviest point is mostly at one end.
             announce_length(*map(Model, slow[: -1 : len(slow) // 4 + 1] + slow[-1:]))
             tally.gather(start_points(missing, jobs, scheduler), progress)
@@ -101,7 +101,7 @@ class _Sweeping(Publisher[Sweep]):
         best = contest([self._rows[number] for number in sorted(self._rows)])["best"]
         for number, row in self._rows.items():
             scenario = self._plan.points[number].scenario
-            if (row is best or number == 0) and "rounds" in row and scenario.network.transport == "tcp":
+            if (row is best or number == 0) and "rounds" in row and scenario.network.kind.checked:
                 add_check(Model(scenario), row)
                 row |= scalars({"packet_check": row.pop("packet_check")})
 

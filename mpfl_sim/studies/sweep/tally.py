@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 from time import monotonic
 from typing import Any, Generic, TypeVar
 
-from mpfl_sim.errors import InputError
-from mpfl_sim.progress import Show
+from mpfl_sim.base.errors import InputError
+from mpfl_sim.base.progress import Show
 from mpfl_sim.results.folder import VERSION
 from mpfl_sim.results.stored import Stored
 from mpfl_sim.results.text import duration

@@ -13,15 +13,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from mpfl_sim.errors import InputError, printable
-from mpfl_sim.plugins import Plugin, plugins_in_use, use_plugins
+from mpfl_sim.base.errors import InputError, printable
+from mpfl_sim.base.plugins import Plugin, plugins_in_use, use_plugins
+from mpfl_sim.base.threads import ONE_THREAD
 from mpfl_sim.scenario import Scenario
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.spec import Family, Spec
-from mpfl_sim.threads import ONE_THREAD
 
 if TYPE_CHECKING:
-    from mpfl_sim.progress import Progress
+    from mpfl_sim.base.progress import Progress
 
 # A run's summary, or a sentence on why there is none.
 Answer = dict[str, Any] | str

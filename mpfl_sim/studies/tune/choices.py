@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping
 from itertools import product
 from typing import Any
 
-from mpfl_sim.errors import InputError, printable, quoted
+from mpfl_sim.base.errors import InputError, printable, quoted
+from mpfl_sim.base.progress import Show
+from mpfl_sim.evaluation.costs import timeline_costs
+from mpfl_sim.evaluation.local_steps import Candidate, Choice
 from mpfl_sim.network.layout import MatrixCore, RoutedCore
-from mpfl_sim.progress import Show
 from mpfl_sim.scenario import override
 from mpfl_sim.scenario.loading import merge
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.schema import value_list
-from mpfl_sim.search.costs import timeline_costs
-from mpfl_sim.search.local_steps import Candidate, Choice
 from mpfl_sim.simulation.engine import Run
 from mpfl_sim.studies.contest import changed, same_game, same_goal
 from mpfl_sim.studies.tune.methods import method_options

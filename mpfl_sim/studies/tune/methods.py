@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from mpfl_sim.errors import InputError, printable
+from mpfl_sim.base.errors import InputError, printable
+from mpfl_sim.base.units import short
+from mpfl_sim.evaluation.local_steps import Candidate, Choice, Search
 from mpfl_sim.learning.algorithm import Pearl
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.search.local_steps import Candidate, Choice, Search
 from mpfl_sim.simulation.forecasting import obstacle
 from mpfl_sim.studies.contest import changed
-from mpfl_sim.units import short
 
 KIND, WEIGHT = "algorithm.kind", "algorithm.extrapolation"
 _WEIGHTS = (0.0, 0.5, 1.0)

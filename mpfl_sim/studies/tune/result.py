@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from mpfl_sim.errors import counted, printable, quoted
+from mpfl_sim.base.errors import counted, printable, quoted
+from mpfl_sim.base.units import Bytes, short
 from mpfl_sim.results.stored import Stored
 from mpfl_sim.results.text import amount, duration
 from mpfl_sim.scenario.saving import SavedScenario
 from mpfl_sim.studies.compare.result import ratio_text
-from mpfl_sim.units import Bytes, short
 
 SLIGHT = 1.1  # a saving under this is called almost none
 

@@ -7,20 +7,20 @@ from typing import Any
 
 import pandas as pd
 
-from mpfl_sim.documents import map_leaves
-from mpfl_sim.errors import InputError, quoted, suggest
+from mpfl_sim.base.documents import map_leaves
+from mpfl_sim.base.errors import InputError, quoted, suggest
+from mpfl_sim.base.migration import drift
+from mpfl_sim.base.progress import Progress, Show, quiet, reporting
+from mpfl_sim.evaluation.costs import OBJECTIVES, timeline_costs
+from mpfl_sim.evaluation.forecast_step import ample_trials, largest_step, rounded
+from mpfl_sim.evaluation.local_steps import MOST_LOCAL_STEPS, MOST_ROUNDS, NEAR, Candidate, Choice, Search, pick
+from mpfl_sim.evaluation.precision import Tried, refine, width
 from mpfl_sim.learning.local_steps import Ramp, SquareRoot
-from mpfl_sim.migration import drift
-from mpfl_sim.progress import Progress, Show, quiet, reporting
 from mpfl_sim.results import Result
 from mpfl_sim.results.folder import header, strict
 from mpfl_sim.scenario import Scenario, override
 from mpfl_sim.scenario.loading import Source, read
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.search.costs import OBJECTIVES, timeline_costs
-from mpfl_sim.search.forecast_step import ample_trials, largest_step, rounded
-from mpfl_sim.search.local_steps import MOST_LOCAL_STEPS, MOST_ROUNDS, NEAR, Candidate, Choice, Search, pick
-from mpfl_sim.search.precision import Tried, refine, width
 from mpfl_sim.simulation.packet_check import add_check, checked_sides
 from mpfl_sim.studies.contest import require_epsilon
 from mpfl_sim.studies.curves import Resampled, mean_curves

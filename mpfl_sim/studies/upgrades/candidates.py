@@ -8,7 +8,7 @@ import numpy as np
 
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.studies.upgrades.critical_path import KINDS, Cycle
-from mpfl_sim.studies.upgrades.levers import Lever
+from mpfl_sim.studies.upgrades.parameters import Parameter
 
 MOST_SINGLES, MOST_SETS = 16, 14
 _TIED = 1.02  # two paces
@@ -28,37 +28,37 @@ def equal_players(model: Model, cycles: list[Cycle]) -> list[list[int]]:
     return sorted(groups.values(), key=lambda group: -np.mean([cycles[player].pace for player in group]))
 
 
-def singles(model: Model, cycles: list[Cycle], groups: list[list[int]]) -> list[Lever]:
+def singles(model: Model, cycles: list[Cycle], groups: list[list[int]]) -> list[Parameter]:
     """By the share of the time that each acts on, in the cycles that close rounds and in those that nearly do."""
     paces = np.array([cycle.pace for cycle in cycles])
     # Where rounds wait for everyone, only the slowest matter. Elsewhere all do.
     nearness = (paces / (paces.max() or 1)) ** (8 if model.lockstep else 1)
-    scores = Counter[Lever]()
+    scores = Counter[Parameter]()
     for cycle, near in zip(cycles, nearness / (nearness.sum() or 1), strict=True):
         for part in cycle.parts.values():
-            scores.update({lever: (cycle.held + near) / 2 * seconds / cycle.pace for lever, seconds in part.items()})
+            for parameter, seconds in part.items():
+                scores[parameter] += (cycle.held + near) / 2 * seconds / cycle.pace
     spared = {player for group in groups if len(group) > _FEW for player in group[1:]}
-    ranked = [lever for lever, _ in scores.most_common() if lever.player(model) not in spared]
+    ranked = [parameter for parameter, _ in scores.most_common() if parameter.player(model) not in spared]
     # In a crowd no one player matters. The first is still tried, to show that.
-    first = next((lever for lever in ranked if lever.player(model) is not None), None)
-    return [lever for lever in ranked if scores[lever] > 0.002 or lever == first][:MOST_SINGLES]
+    first = next((parameter for parameter in ranked if parameter.player(model) is not None), None)
+    return [parameter for parameter in ranked if scores[parameter] > 0.002 or parameter == first][:MOST_SINGLES]
 
 
-def sets(model: Model, cycles: list[Cycle], groups: list[list[int]], factor: float) -> list[frozenset[Lever]]:
+def sets(model: Model, cycles: list[Cycle], groups: list[list[int]], factor: float) -> list[frozenset[Parameter]]:
     """Slow players hide each other, and so do the slow links of a route. These sets upgrade them together."""
-    ranked: list[tuple[int, frozenset[Lever]]] = []
+    ranked: list[tuple[int, frozenset[Parameter]]] = []
     group_of = {player: number for number, group in enumerate(groups) for player in group}
     for kind in (*KINDS, None):  # None takes the longest part of each cycle
         kinds = [kind or max(KINDS, key=cycle.seconds) for cycle in cycles]
         seconds = np.array([cycle.seconds(own) for cycle, own in zip(cycles, kinds, strict=True)])
         for rank, players in enumerate(_ladder(model, cycles, groups, seconds, factor)):
-            levers = frozenset(lever for player in players for lever in cycles[player].levers(kinds[player]))
+            slow = frozenset(one for player in players for one in cycles[player].parameters(kinds[player]))
             # Equal players get the same, whatever each happened to draw.
-            needs = {(group_of[lever.number], lever.key) for lever in levers if lever.player(model) is not None}
-            own = frozenset(Lever("node", player, key) for group, key in needs for player in groups[group])
-            levers |= own
-            ranked += [(rank + 2 * (not kind), chosen) for chosen in (levers, own, levers - own) if len(chosen) > 1]
-    return list(dict.fromkeys(levers for _, levers in sorted(ranked, key=lambda item: item[0])))[:MOST_SETS]
+            needs = {(group_of[one.number], one.key) for one in slow if one.player(model) is not None}
+            own = frozenset(Parameter("node", player, key) for group, key in needs for player in groups[group])
+            ranked += [(rank + 2 * (not kind), chosen) for chosen in (slow | own, own, slow - own) if len(chosen) > 1]
+    return list(dict.fromkeys(parameters for _, parameters in sorted(ranked, key=lambda item: item[0])))[:MOST_SETS]
 
 
 def _ladder(

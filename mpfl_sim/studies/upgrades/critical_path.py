@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mpfl_sim.base.progress import Progress
+from mpfl_sim.base.timeline import ARRIVED, UPDATED, Chunk
 from mpfl_sim.network.layout import RoutedCore
-from mpfl_sim.progress import Progress
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.engine import Run
-from mpfl_sim.studies.upgrades.levers import Lever, set_by
-from mpfl_sim.timeline import ARRIVED, UPDATED, Stretch
+from mpfl_sim.studies.upgrades.parameters import Parameter, set_by
 
 KINDS = ("compute", "upload", "download", "latency")
-_Seconds = dict[Lever, float]
+_Seconds = dict[Parameter, float]
 
 
 class _Leg(NamedTuple):
@@ -34,13 +34,13 @@ class Cycle:
 
     pace: float = 0.0  # in seconds
     held: float = 0.0  # the share of the run in which the rounds waited for it last
-    # For each of `KINDS`, the seconds that each lever acts on. The links of one route all act on the same seconds.
+    # For each of `KINDS`, the seconds that each parameter acts on. The links of one route all act on the same seconds.
     parts: dict[str, _Seconds] = field(default_factory=lambda: {kind: defaultdict(float) for kind in KINDS})
 
     def seconds(self, kind: str) -> float:
         return max(self.parts[kind].values(), default=0.0)
 
-    def levers(self, kind: str) -> list[Lever]:
+    def parameters(self, kind: str) -> list[Parameter]:
         """What must be upgraded to shorten this part: a route's slow links together, or its longest latency."""
         part = self.parts[kind]
         return [max(part, key=part.__getitem__)] if part and kind == "latency" else list(part)
@@ -54,9 +54,9 @@ class _Watched(Run):
         self._until = until
         self.sums = {kind: np.zeros((3, 0)) for kind in (ARRIVED, UPDATED)}  # counts, seconds and bytes
 
-    def _read(self, stretch: Stretch) -> Stretch:
-        rest = super()._read(stretch)
-        entries = stretch.entries[: len(stretch.entries) - len(rest.entries)]
+    def _read(self, chunk: Chunk) -> Chunk:
+        rest = super()._read(chunk)
+        entries = chunk.entries[: len(chunk.entries) - len(rest.entries)]
         for kind, by in ((ARRIVED, "count"), (UPDATED, "node")):  # by route, and by player
             own, sums = entries[(entries["kind"] == kind) & (entries["time"] <= self._until)], self.sums[kind]
             size = max(len(self.timing.timeline.routes), self.model.game.players)
@@ -72,13 +72,13 @@ class CriticalPath:
         run = _Watched(model, progress, until).execute()
         self._layout, self._factor, self._varied = model.first.layout, factor, model.own_timelines
         self._varied |= any(link.trace for link in self._layout.access_links)
-        self._of_rate, self._of_hop = cache(partial(Lever.of_rate, model)), cache(partial(Lever.of_hop, model))
+        self._of_rate, self._of_hop = cache(partial(Parameter.of_rate, model)), cache(partial(Parameter.of_hop, model))
         self._rates, self._loads = self._layout.rates, Counter[int]()
         self._delays: _Seconds = {}
-        for lever, value in (item for event in model.events for item in set_by(event, self._layout).items()):
-            if lever.key == "latency":
-                self._delays[lever] = max(value, self._delays.get(lever, 0))
-            for link in (link for link in range(len(self._rates)) if self._of_rate(link) == lever):
+        for parameter, value in (item for event in model.events for item in set_by(event, self._layout).items()):
+            if parameter.key == "latency":
+                self._delays[parameter] = max(value, self._delays.get(parameter, 0))
+            for link in (link for link in range(len(self._rates)) if self._of_rate(link) == parameter):
                 self._rates[link] = min(self._rates[link], value / 8)  # each link is judged at its worst
         totals: dict[tuple[int, int, tuple[int, ...]], np.ndarray] = defaultdict(lambda: np.zeros(3))
         for route, sums in zip(run.timing.timeline.routes, run.sums[ARRIVED].T, strict=False):
@@ -92,7 +92,7 @@ class CriticalPath:
         self.cycles = [Cycle(held=share) for share in held / (held.sum() or 1)]
         for player, cycle in enumerate(self.cycles):
             if seconds := computing[player] / max(updates[player], 1):
-                cycle.pace = cycle.parts["compute"][Lever("node", player, "step_time")] = seconds
+                cycle.pace = cycle.parts["compute"][Parameter("node", player, "step_time")] = seconds
             for kind, leg in self._way(player):
                 self._add(cycle, kind, leg, min(leg.messages / max(updates[player], 1), 1))
 
@@ -117,7 +117,7 @@ class CriticalPath:
         # A link is busy for this long in each of the leg's cycles, with others' messages too.
         busy = {link: self._loads[link] / self._rates[link] / leg.messages for link in leg.links}
         transfer = leg.seconds - latency
-        if layout.transport != "ideal":  # the rest is spent waiting for acknowledgements
+        if layout.transport.tcp:  # the rest is spent waiting for acknowledgements
             transfer = min(transfer, (2 if self._varied else 1.1) * max(busy.values()))
         cycle.pace += weight * leg.seconds
         # Once the slowest link is upgraded, any within the factor of it takes its place.
@@ -126,15 +126,15 @@ class CriticalPath:
         for link, seconds in busy.items():
             if spread * seconds > slow > 0:
                 cycle.parts[kind][self._of_rate(link)] += weight * min(seconds, transfer)
-        for lever, seconds in self._latencies(leg).items():
+        for parameter, seconds in self._latencies(leg).items():
             if seconds and latency:
-                cycle.parts["latency"][lever] += weight * seconds * (leg.seconds - transfer) / latency
-            if lever in self._delays:
-                cycle.parts["latency"][lever] += weight * min(self._delays[lever], leg.seconds - latency)
+                cycle.parts["latency"][parameter] += weight * seconds * (leg.seconds - transfer) / latency
+            if parameter in self._delays:
+                cycle.parts["latency"][parameter] += weight * min(self._delays[parameter], leg.seconds - latency)
 
     def _latencies(self, leg: _Leg) -> _Seconds:
         layout = self._layout
-        parts = {Lever("node", node, "latency"): layout.nodes[node].latency.value for node in leg[:2]}
+        parts = {Parameter("node", node, "latency"): layout.nodes[node].latency.value for node in leg[:2]}
         if isinstance(layout.core, RoutedCore):
             for link in leg.links[1:-1]:
                 parts[self._of_hop(link, "latency")] = layout.core_latency(link)

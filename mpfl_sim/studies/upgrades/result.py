@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from mpfl_sim.errors import counted, printable
+from mpfl_sim.base.errors import counted, printable
+from mpfl_sim.base.units import short
 from mpfl_sim.results.stored import Stored
 from mpfl_sim.results.text import duration
 from mpfl_sim.studies.compare.result import ratio_text
-from mpfl_sim.units import short
 
 GAIN = 1.01  # a speed-up under this is called none
 COLUMNS = {"label": object, "changes": object, "count": int}

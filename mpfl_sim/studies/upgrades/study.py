@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from mpfl_sim.errors import InputError, quoted
-from mpfl_sim.progress import Show, quiet, reporting
+from mpfl_sim.base.errors import InputError, quoted
+from mpfl_sim.base.progress import Show, quiet, reporting
 from mpfl_sim.results import Result
 from mpfl_sim.results.folder import header, strict
 from mpfl_sim.scenario.loading import Source, merge, read
@@ -20,12 +20,12 @@ from mpfl_sim.studies.curves import Resampled
 from mpfl_sim.studies.stopwatch import Reading, Stopwatch
 from mpfl_sim.studies.upgrades import candidates
 from mpfl_sim.studies.upgrades.critical_path import CriticalPath
-from mpfl_sim.studies.upgrades.levers import Lever, Upgraded, label
+from mpfl_sim.studies.upgrades.parameters import Parameter, Upgraded, label
 from mpfl_sim.studies.upgrades.result import COLUMNS, GAIN, Upgrades
 
 MOST_FACTOR = 1e6
 _MOST_TRIES, _SMALL_SET = 36, 4
-_Set = frozenset[Lever]
+_Set = frozenset[Parameter]
 
 
 def upgrades(
@@ -42,7 +42,7 @@ def upgrades(
     reference = watch.in_full(base, "The scenario as it stands")
     winner, rows, warnings = reference, [], reference.warnings + watch.warnings
     if 0 < base.time < math.inf and (listed := (tries := _Tries(watch, base, reference, factor, progress)).listed()):
-        rows = [tries.rows[levers] for levers in listed]
+        rows = [tries.rows[parameters] for parameters in listed]
         winner = watch.in_full(tries.readings[listed[0]], "Confirming the best")
         warnings += [f"With the best upgrade: {text}" for text in winner.warnings if text not in warnings]
     figures = ("outcome", "advice", "time_to_epsilon_s", "time_to_epsilon_ci_s", "time_split", "epsilon", "error")
@@ -73,41 +73,48 @@ class _Tries:
         watch.runs += 1
         groups = candidates.equal_players(model, cycles)
         self._equals = {player: len(group) for group in groups for player in group}
-        singles = [frozenset([lever]) for lever in candidates.singles(model, cycles, groups)]
-        for levers in singles + candidates.sets(model, cycles, groups, factor):
-            self._try(levers)
+        singles = [frozenset([parameter]) for parameter in candidates.singles(model, cycles, groups)]
+        for parameters in singles + candidates.sets(model, cycles, groups, factor):
+            self._try(parameters)
         # A small set may hold a change that adds nothing.
         while len(self.rows) < _MOST_TRIES and (part := next(self._untried_parts(), None)):
             self._try(part)
 
     def _untried_parts(self) -> Iterator[_Set]:
-        small = (levers for levers in self.listed() if 1 < len(levers) <= _SMALL_SET)
-        return (part for levers in small for lever in sorted(levers) if (part := levers - {lever}) not in self.rows)
+        small = (parameters for parameters in self.listed() if 1 < len(parameters) <= _SMALL_SET)
+        return (
+            part
+            for parameters in small
+            for parameter in sorted(parameters)
+            if (part := parameters - {parameter}) not in self.rows
+        )
 
-    def _try(self, levers: _Set) -> None:
+    def _try(self, parameters: _Set) -> None:
         model, time, interval = self._base.model, self._base.time, None
-        name, player = label(levers, model), min(levers).player(model) if len(levers) == 1 else None
-        reading = self._watch.read(Upgraded(model, levers, self._factor), f"Upgrade {len(self.rows) + 1}, {name[:40]}")
+        name, player = label(parameters, model), min(parameters).player(model) if len(parameters) == 1 else None
+        reading = self._watch.read(
+            Upgraded(model, parameters, self._factor), f"Upgrade {len(self.rows) + 1}, {name[:40]}"
+        )
         if reading.result is not None and model.random:
             _, interval = self._before.ratio_to(Resampled(reading.result), "time_to_epsilon_s")
-        self.rows[levers] = {
+        self.rows[parameters] = {
             "label": name,
-            "changes": [key for lever in sorted(levers) for key in lever.keys(model)],
-            "count": len(levers),
+            "changes": [key for parameter in sorted(parameters) for key in parameter.keys(model)],
+            "count": len(parameters),
             "speedup": time / reading.time if 0 < reading.time < math.inf else None,
             **dict(zip(("speedup_ci_low", "speedup_ci_high"), interval or (None, None), strict=True)),
             "time_to_epsilon_s": reading.time if reading.time < math.inf else None,
             "outcome": reading.outcome,
             "equal_players": 1 if player is None else self._equals[player],
         }
-        self.readings[levers] = reading if self.listed()[:1] == [levers] else replace(reading, result=None)
+        self.readings[parameters] = reading if self.listed()[:1] == [parameters] else replace(reading, result=None)
 
     def listed(self) -> list[_Set]:
         """The singles, and the sets that beat all their parts, best first."""
-        speedups = {levers: row["speedup"] or 0.0 for levers, row in self.rows.items()}
+        speedups = {parameters: row["speedup"] or 0.0 for parameters, row in self.rows.items()}
 
-        def beats_its_parts(levers: _Set) -> bool:
-            return speedups[levers] > GAIN * max([1.0, *(gain for part, gain in speedups.items() if part < levers)])
+        def beats_its_parts(whole: _Set) -> bool:
+            return speedups[whole] > GAIN * max([1.0, *(gain for part, gain in speedups.items() if part < whole)])
 
-        kept = (levers for levers in speedups if len(levers) == 1 or beats_its_parts(levers))
-        return sorted(kept, key=lambda levers: (-round(speedups[levers], 6), len(levers)))
+        kept = (parameters for parameters in speedups if len(parameters) == 1 or beats_its_parts(parameters))
+        return sorted(kept, key=lambda parameters: (-round(speedups[parameters], 6), len(parameters)))

@@ -1,0 +1,184 @@
+"""What can be upgraded, and the model that results."""
+
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from mpfl_sim.base.errors import name_players, quoted
+from mpfl_sim.base.looping_rate import Trace
+from mpfl_sim.network.backbone import Link
+from mpfl_sim.network.layout import Core, Layout, RoutedCore, Setting
+from mpfl_sim.protocols.events import AccessChange, Event, LinkChange
+from mpfl_sim.protocols.protocol import Setup
+from mpfl_sim.scenario.model import Model
+
+_RATES = ("uplink", "downlink", "bandwidth")
+_BOTH_WAYS = (0, 1)
+_MOST_NAMED = 2  # links in a label
+_scaled_trace = lru_cache(maxsize=64)(Trace.scaled)
+
+
+class Parameter(NamedTuple):
+    """One rate, latency or step time: of a "node", of a backbone's "link", or of all the links of a "matrix"."""
+
+    owner: str
+    number: int
+    key: str
+    ways: tuple[int, ...] = _BOTH_WAYS  # of a link
+
+    @classmethod
+    def of_rate(cls, model: Model, link: int) -> "Parameter":
+        layout = model.first.layout
+        if (node := layout.owner(link)) is not None:
+            return cls("node", node, _RATES[layout.own_links(node).index(link)])
+        routed = isinstance(layout.core, RoutedCore)
+        return cls.of_hop(model, link, "bandwidth") if routed else cls("matrix", 0, "bandwidth")
+
+    @classmethod
+    def of_hop(cls, model: Model, link: int, key: str) -> "Parameter":
+        """Each direction of a backbone's link is a parameter, if it has its own value and no event sets both."""
+        layout = model.first.layout
+        whole = cls("link", layout.backbone_link(link), key)
+        if (place := whole._inline(model)) is not None:
+            apart = getattr((model.scenario.network.links or ())[place], f"reverse_{key}") is not None
+        else:
+            out, back = (hop.latency_s if key == "latency" else hop.bandwidth_bps for hop in whole._hops(model))
+            apart = out != back
+        way = layout.directions(whole.number).index(link)
+        return whole._replace(ways=(way,)) if apart and not whole._events(model) else whole
+
+    def player(self, model: Model) -> int | None:
+        return self.number if self.owner == "node" and self.number < model.game.players else None
+
+    def gain(self, factor: float) -> float:
+        """What its value is multiplied by."""
+        return factor if self.key in _RATES else 1 / factor
+
+    def keys(self, model: Model) -> list[str]:
+        """The scenario's keys that hold it, those of events last. A link that has none goes by its two sites."""
+        return [*self._own_keys(model), *(f"events[{place}].{self.key}" for place in self._events(model))]
+
+    def _own_keys(self, model: Model) -> list[str]:
+        if self.owner == "matrix":
+            return ["network.default_bandwidth"]
+        if self.player(model) is not None:
+            return [f"players.{self.key}[{self.number}]"]
+        if self.owner == "node":
+            return [f"{list(model.hosts)[self.number - model.game.players]}.{self.key}"]
+        if (place := self._inline(model)) is None:
+            return [self.label(model)]
+        names = self.key, f"reverse_{self.key}"
+        given = getattr((model.scenario.network.links or ())[place], names[1]) is not None
+        return [f"network.links[{place}].{names[way]}" for way in self.ways if given or not way]
+
+    def _events(self, model: Model) -> list[int]:
+        return [place for place, event in enumerate(model.events) if self in set_by(event, model.first.layout)]
+
+    def _hops(self, model: Model) -> tuple[Link, Link]:
+        assert isinstance(model.core, RoutedCore)
+        return model.core.backbone.both_ways(self.number)
+
+    def _inline(self, model: Model) -> int | None:
+        """The link's place in `network.links`, unless a file or a parallel link has a share in it."""
+        core, hop = model.core, self._hops(model)[0]
+        assert isinstance(core, RoutedCore)
+        for place, spec in enumerate(model.scenario.network.links or ()):
+            if (ends := (core.site(spec.source), core.site(spec.target))) == (hop.source, hop.target):
+                edges = sum({edge.source, edge.target} == set(ends) for edge in core.backbone.topology.edges)
+                return place if edges == len(spec.edges(*ends)) else None
+        return None
+
+    def sites(self, model: Model) -> str:
+        """The ends of a link, with an arrow for one direction."""
+        hop = self._hops(model)[self.ways[0]]
+        return f"{quoted(hop.source)} {'–' if self.ways == _BOTH_WAYS else '→'} {quoted(hop.target)}"
+
+    def label(self, model: Model) -> str:
+        """With the names of places in it."""
+        if self.owner == "link":
+            return f"{self.key} of link {self.sites(model)}"
+        player = self.player(model)
+        known = player is not None and (model.labels["name"][player] or model.sites[player])
+        return self._own_keys(model)[0] + f" ({known})" * bool(known)
+
+
+def label(parameters: Iterable[Parameter], model: Model) -> str:
+    """A set in few words, with the players and the links gathered by key."""
+    gathered: dict[object, list[Parameter]] = {}
+    for parameter in sorted(parameters):
+        alike = parameter.owner == "link" or parameter.player(model) is not None
+        gathered.setdefault((parameter.owner, parameter.key) if alike else parameter, []).append(parameter)
+    parts = []
+    for first, *others in gathered.values():
+        numbers = [parameter.number for parameter in (first, *others)]
+        if first.owner == "link":
+            few = len(numbers) <= _MOST_NAMED
+            who = (
+                f"links {' and '.join(k.sites(model) for k in (first, *others))}" if few else f"{len(numbers):,} links"
+            )
+        else:
+            who = f"all {len(numbers):,} players" if len(numbers) == model.game.players else name_players(numbers)
+        parts.append(f"{first.key} of {who}" if others else first.label(model))
+    return " + ".join(parts)
+
+
+def set_by(event: Event, layout: Layout) -> dict[Parameter, float]:
+    """The values that an event puts in force."""
+    if isinstance(event, AccessChange):
+        place = "node", layout.hosts[event.player] if isinstance(event.player, str) else event.player
+    elif isinstance(event, LinkChange):
+        place = "link", event.link(layout)
+    else:
+        return {}
+    return {Parameter(*place, key): value for key, value in event if key in (*_RATES, "latency") and value}
+
+
+def _scaled(setting: Setting, factor: float) -> Setting:
+    """The very same draws, so that an upgrade is not confused with luck."""
+    draws = setting.draws and (factor * draw for draw in setting.draws)
+    trace = setting.trace and replace(setting.trace, trace=_scaled_trace(setting.trace.trace, factor))
+    return Setting(factor * setting.value, draws, trace)
+
+
+class Upgraded(Model):
+    """A model with some values bettered by a factor, whether they come from a key, a file, a draw or an event."""
+
+    def __init__(self, base: Model, parameters: frozenset[Parameter], factor: float) -> None:
+        vars(self).update(vars(base))
+        for cached in ("local_steps", "step_sizes", "_forwarding"):  # τ may depend on the step time
+            vars(self).pop(cached, None)
+        self._gains = {parameter: parameter.gain(factor) for parameter in parameters}
+        self.events = [self._event(event) for event in base.events]
+        self.core = self._core(base.core)
+        self.first = self.setup(0)
+        self.neighbours = base.neighbours and self._neighbours(self.first.layout)  # a tree follows the latencies
+
+    def _event(self, event: Event) -> Event:
+        given = set_by(event, self.first.layout).items()
+        return event.model_copy(update={at.key: type(value)(self._gains.get(at, 1) * value) for at, value in given})
+
+    def _core(self, core: Core) -> Core:
+        gains = {parameter: gain for parameter, gain in self._gains.items() if parameter.owner != "node"}
+        if not gains:
+            return core
+        if isinstance(core, RoutedCore):
+            backbone = core.backbone
+            for (_, number, key, ways), gain in gains.items():
+                backbone = backbone.scaled(number, ways, **{key: gain})
+            return RoutedCore(backbone)
+        core, (gain,) = copy(core), gains.values()
+        core.capacities = [gain * capacity for capacity in core.capacities]
+        return core
+
+    def setup(self, trial: int) -> Setup:
+        setup = super().setup(trial)
+        nodes, step_times = list(setup.layout.nodes), list(setup.step_times)
+        for (owner, number, key, _), gain in self._gains.items():
+            if key == "step_time":
+                step_times[number] = _scaled(step_times[number], gain)
+            elif owner == "node":
+                better: dict = {key: _scaled(getattr(nodes[number], key), gain)}
+                nodes[number] = replace(nodes[number], **better)
+        return replace(setup, layout=replace(setup.layout, nodes=nodes), step_times=step_times)

@@ -1,0 +1,77 @@
+"""Every bundled scenario works as it is, when copied, and in each variant."""
+
+from functools import cache
+
+import pytest
+
+from mpfl_sim import load, simulate
+from mpfl_sim.base.documents import bundled
+from mpfl_sim.cli import main
+from mpfl_sim.scenario.model import Model
+from mpfl_sim.scenario.saving import SavedScenario
+
+NAMES = list(bundled())
+
+
+@cache
+def summary(name, variant=None):
+    if variant is None:
+        return simulate(name).summary
+    changes = load(name).variants[variant]
+    return simulate(load(name, changes)).summary if changes else summary(name)
+
+
+def figure(name, key="time_to_epsilon_s"):
+    return {variant: summary(name, variant)[key] for variant in load(name).variants}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_it_and_its_variants_reach_epsilon_without_a_warning(name):
+    for found in (summary(name), *(summary(name, variant) for variant in load(name).variants)):
+        # Large messages on long paths, or jitter that ends slow start early, and the packet check says so.
+        warnings = [
+            text for text in found["warnings"] if name not in ("backbone", "clouds", "mobile") or "Packet" not in text
+        ]
+        assert (found["outcome"], warnings) == ("reached", [])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_copy_needs_no_other_file(name, tmp_path, capsys):
+    assert main(["examples", name]) == 0
+    text = capsys.readouterr().out
+    (tmp_path / "mine.toml").write_text(text, encoding="utf-8")
+    assert text.startswith("# ")
+    assert SavedScenario.of(Model(load(tmp_path / "mine.toml"))) == SavedScenario.of(Model(load(name)))
+
+
+@pytest.mark.parametrize("name", ["wan", "clouds", "backbone", "mobile", "serverless", "compression"])
+def test_wide_area_networks_use_tcp(name):
+    assert load(name).network.transport == "tcp"
+
+
+def test_wan_plays_the_game_of_the_paper():
+    assert load("wan").game.model_dump() == load("paper").game.model_dump() == load({}).game.model_dump()
+
+
+def test_the_network_changes_the_time_but_not_the_rounds():
+    for name in ("clouds", "backbone"):
+        assert len(set(figure(name, "rounds_to_epsilon").values())) == 1
+    backbone = figure("backbone")
+    assert backbone["upgraded"] < backbone["as-built"] < backbone["cable-cut"]
+    assert len(set(figure("clouds").values())) == 4
+
+
+def test_not_waiting_for_stragglers_pays():
+    assert set(figure("stragglers", "schedule").values()) == {"barrier", "quorum", "deadline", "async", "sample"}
+    for name in ("stragglers", "mobile"):
+        assert figure(name)["quorum"] < figure(name)["barrier"]
+
+
+def test_relay_takes_the_servers_rounds_in_less_time():
+    rounds, times = figure("serverless", "rounds_to_epsilon"), figure("serverless")
+    assert rounds["relay"] == rounds["server"] and times["relay"] < times["server"]
+
+
+def test_compression_pays_on_the_thin_link():
+    times = figure("compression")
+    assert max(times["float16"], times["4-bit"], times["top-k"]) < times["uncompressed"]

@@ -1,0 +1,62 @@
+"""Round times against Linux's own TCP. docs/validation.md says how those cases were measured."""
+
+from importlib import import_module
+
+import numpy as np
+import pytest
+from kit import ROOT
+from pytest import approx
+
+
+@pytest.fixture(scope="module", autouse=True)
+def on_path():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(ROOT / "analysis")
+        yield
+
+
+@pytest.fixture(scope="module")
+def table(on_path):
+    return import_module("linux_cases").compare(("packet", "tcp"))
+
+
+def test_packets_give_the_kernels_times(table):
+    errors = table.query("transport == 'packet' and kind != 'loss'")["error"]
+    assert (errors.quantile([0.5, 0.9, 1]) <= [0.01, 0.05, 0.15]).all()
+    lossy = table.query("transport == 'packet' and kind == 'loss'")
+    assert (lossy["error"] <= 0.15 + 2 * lossy["standard_error"]).all()
+
+
+def test_the_formula_is_close_without_drops_or_says_that_it_is_not(table):
+    calm = table.query("transport == 'tcp' and kind == 'no drops'")
+    assert calm["error"].median() <= 0.02
+    assert calm.query("not warned")["error"].max() <= 0.15
+
+
+def test_the_check_tells_wrong_answers_from_right_ones(table):
+    steady = table.query("transport == 'tcp' and kind != 'loss'")
+    assert steady.query("error > 0.15")["warned"].mean() >= 0.9
+    assert steady.query("error < 0.05")["warned"].mean() <= 0.1
+
+
+def test_validate_draws_and_concludes(table, tmp_path, capsys):
+    validate = import_module("validate")
+    import_module("common").show("validate", table, validate.draw, validate.conclude, tmp_path)
+    assert "packet, 50 cases without loss" in capsys.readouterr().out
+
+
+def test_the_testbeds_players_take_the_simulators_rounds():
+    validate = import_module("validate")
+    case, game = validate.pearl_case()
+    work, rounds = import_module("testbed.work").Pearl(case), 0
+    actions = [work.first_action(player) for player in range(len(work.sizes))]
+    while not work.is_over(rounds, actions):
+        actions = [work.update(k, own, b"".join(actions[:k] + actions[k + 1 :])) for k, own in enumerate(actions)]
+        rounds += 1
+    assert rounds == validate.predict_pearl(case, game, "ideal").rounds_to_epsilon
+
+
+def test_the_testbeds_link_sends_in_turn_and_drops_at_its_tail():
+    link = import_module("testbed.forwarder").Link({"up_bps": 8000, "up_queue_packets": 2}, "up")
+    departures = [link.departure(bytes(998), now) for now in (0, 0, 0, 0, 1, 9)]
+    assert np.array(departures, float) == approx([1, 2, 3, np.nan, 4, 10], nan_ok=True)

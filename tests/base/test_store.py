@@ -10,7 +10,8 @@ import pytest
 from kit import cli
 
 import mpfl_sim
-from mpfl_sim import InputError, Result, store
+from mpfl_sim import InputError, Result
+from mpfl_sim.base import store
 from mpfl_sim.studies.sweep import study as sweeping
 from mpfl_sim.studies.sweep import workers
 

@@ -145,7 +145,7 @@ def test_a_lost_acknowledgement_does_not_lengthen_the_round_trip():
     for number in range(60):
         clock.call_at(1000 * number, lambda _: network.send(channel, 100, None))
     clock.run()
-    assert clock.packet_engine.net.senders["smoothed_rtt"][0] == approx(0.1)
+    assert clock.packet_engine.net.senders["srtt"][0] == approx(0.1)
 
 
 @pytest.mark.parametrize("transport", ["packet", "tcp"])
@@ -245,7 +245,7 @@ def test_every_byte_arrives_once_and_in_order(tables, sends):
         assert [(message.content, message.bytes) for message in arrived[back]] == sent[back]
         receiver = tables.receivers[network.transport.flows[ends].number]
         segments = sum(max(np.ceil(size / SEGMENT), 1) for _, size in sent[back])
-        assert receiver["expected"] == receiver["heard"] == segments
+        assert receiver["rcv_nxt"] == receiver["delivered"] == segments
     assert list(tables.pools["free"]) == [len(tables.packets), len(tables.segments), len(tables.messages)]
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from mpfl_sim.base.compiled import part, whole
 from mpfl_sim.network.packet.alarms import set_alarm
 from mpfl_sim.network.packet.links import hop_done, link_done, set_rate
-from mpfl_sim.network.packet.receiver import is_duplicate, note_stamp, open_receiver, receive, waited_in_vain
+from mpfl_sim.network.packet.receiver import delack_expired, is_duplicate, note_stamp, open_receiver, receive
 from mpfl_sim.network.packet.recovery import acknowledge, judge_probe
 from mpfl_sim.network.packet.sender import REORDER, await_answer, expire, open_sender, send_packet, transmit, write
 from mpfl_sim.network.packet.tables import (
@@ -26,7 +26,7 @@ from mpfl_sim.network.packet.tables import (
     give_back,
     opposite,
 )
-from mpfl_sim.network.packet.timeouts import timeout
+from mpfl_sim.network.packet.timeouts import rto
 
 DONE, SHORT_OF_ROWS = range(2)
 _MOST_ALARMS = 1 << 17  # alarms in one call, about a hundredth of a second, so that Ctrl-C is heard
@@ -72,15 +72,15 @@ def _take_acknowledgement(net: Tables, flow: int, packet: Record, now: float) ->
     """Return whether it told the flow's sender of anything new."""
     sender = net.senders[flow]
     wider, sender.edge = packet.edge > sender.edge, max(sender.edge, packet.edge)
-    if packet.heard <= sender.heard:
+    if packet.delivered <= sender.delivered:
         judge_probe(sender, packet.duplicate)
         return wider
-    unacked = sender.unacked
+    snd_una = sender.snd_una
     again = acknowledge(sender, net.receivers[flow], net.segments, net.pools[SEGMENTS], packet, now)
     if again < np.inf:
         sender.timer, sender.due = REORDER, again
-    elif sender.unacked > unacked or sender.timer == REORDER:
-        await_answer(sender, now + timeout(sender), now)
+    elif sender.snd_una > snd_una or sender.timer == REORDER:
+        await_answer(sender, now + rto(sender), now)
     return True
 
 
@@ -88,7 +88,7 @@ def _take_acknowledgement(net: Tables, flow: int, packet: Record, now: float) ->
 def _take_segment(net: Tables, flow: int, packet: Record, now: float) -> None:
     receiver, status = net.receivers[flow], net.status[0]
     duplicate, finished = is_duplicate(receiver, net.segments, packet), receiver.finished
-    due = receive(receiver, net.segments, packet, timeout(net.senders[opposite(flow)]), now)
+    due = receive(receiver, net.segments, packet, rto(net.senders[opposite(flow)]), now)
     if receiver.finished and not finished:
         net.finished[status.finished] = flow
         status.finished += 1
@@ -116,7 +116,7 @@ def _ring(net: Tables, kind: int, owner: int, now: float) -> tuple[int, bool]:
             if news:
                 return opposite(flow), False
     elif kind == ACK_DUE:
-        waited_in_vain(net.receivers[owner], timeout(net.senders[opposite(owner)]))
+        delack_expired(net.receivers[owner], rto(net.senders[opposite(owner)]))
         send_packet(net, opposite(owner), NONE, False, now)
     else:
         return owner, expire(net.senders[owner], net.segments, now)
@@ -143,5 +143,5 @@ def advance(net: Tables, orders: np.ndarray, start: float, until: float) -> int:
         if flow != NONE:
             transmit(net, flow, probing, status.now)
             # A later step may double this window and then send all of it.
-            status.reserve = max(status.reserve, 2 * net.senders[flow].window + 4)
+            status.reserve = max(status.reserve, 2 * net.senders[flow].cwnd + 4)
     return DONE

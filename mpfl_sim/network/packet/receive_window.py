@@ -15,7 +15,7 @@ _FIRST_ROOM = 131072 // 2304  # tcp_rmem's default, over the memory that the ker
 
 @part
 def open_window(receiver: Record, now: float) -> None:
-    receiver.offer = receiver.edge = FIRST_OFFER
+    receiver.rcv_ssthresh = receiver.edge = FIRST_OFFER
     receiver.room, receiver.best_count = _FIRST_ROOM, INITIAL_WINDOW
     receiver.rtt, receiver.count_start, receiver.last_echo = np.inf, now, -np.inf
 
@@ -31,11 +31,11 @@ def time_round_trip(receiver: Record, packet: Record, now: float) -> None:
 @part
 def widen(receiver: Record, sequence: int) -> bool:
     """After each new segment. Return whether the offer grew."""
-    if sequence > receiver.expected:
-        receiver.room = max(receiver.room, 2 * receiver.best_count + sequence + 1 - receiver.expected)
-    if receiver.offer >= receiver.room - (receiver.heard - receiver.expected):
+    if sequence > receiver.rcv_nxt:
+        receiver.room = max(receiver.room, 2 * receiver.best_count + sequence + 1 - receiver.rcv_nxt)
+    if receiver.rcv_ssthresh >= receiver.room - (receiver.delivered - receiver.rcv_nxt):
         return False
-    receiver.offer = min(receiver.offer + 2, receiver.room)
+    receiver.rcv_ssthresh = min(receiver.rcv_ssthresh + 2, receiver.room)
     return True
 
 
@@ -44,15 +44,15 @@ def resize(receiver: Record, now: float) -> None:
     """Once a round trip, make room for twice what came in it, and for more while that is growing."""
     if now - receiver.count_start < receiver.rtt:
         return
-    count, best = receiver.expected - receiver.count_from, receiver.best_count
+    count, best = receiver.rcv_nxt - receiver.count_from, receiver.best_count
     if count > best:
         receiver.room, receiver.best_count = max(receiver.room, 2 * count + 4 * count * (count - best) // best), count
-    receiver.count_start, receiver.count_from = now, receiver.expected
+    receiver.count_start, receiver.count_from = now, receiver.rcv_nxt
 
 
 @part
 def offered_edge(receiver: Record) -> int:
     """The first segment that the sender may not send. It never moves back."""
-    held = receiver.heard - receiver.expected
-    receiver.edge = max(receiver.edge, receiver.expected + min(receiver.offer, receiver.room - held))
+    held = receiver.delivered - receiver.rcv_nxt
+    receiver.edge = max(receiver.edge, receiver.rcv_nxt + min(receiver.rcv_ssthresh, receiver.room - held))
     return receiver.edge

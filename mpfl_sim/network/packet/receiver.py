@@ -15,45 +15,45 @@ _QUICK_ACKS = 16  # TCP_MAX_QUICKACKS
 @part
 def open_receiver(receiver: Record, rtt: float, now: float) -> None:
     open_window(receiver, now)
-    receiver.latest_stamp = now - rtt / 2
-    receiver.first_arrived, receiver.last_arrival, receiver.ack_delay = NONE, -np.inf, _ACK_DELAY_S
+    receiver.ts_recent = now - rtt / 2
+    receiver.first_arrived, receiver.last_arrival, receiver.ato = NONE, -np.inf, _ACK_DELAY_S
 
 
 @part
 def is_duplicate(receiver: Record, segments: np.ndarray, packet: Record) -> bool:
     """The sequence is looked at first, as an old segment's row may have been used again."""
-    return packet.sequence < receiver.expected or segments[packet.segment].arrived
+    return packet.sequence < receiver.rcv_nxt or segments[packet.segment].arrived
 
 
 @part
 def note_stamp(receiver: Record, packet: Record) -> None:
     """Keep the timestamp to echo (RFC 7323 §4.3): not from beyond a gap, nor from any old segment but the last."""
-    if packet.segment == NONE or receiver.expected - 1 <= packet.sequence <= receiver.expected:
-        receiver.latest_stamp = packet.sent
+    if packet.segment == NONE or receiver.rcv_nxt - 1 <= packet.sequence <= receiver.rcv_nxt:
+        receiver.ts_recent = packet.sent
 
 
 @part
-def _hurry(receiver: Record) -> None:
-    receiver.quick_acks, receiver.interactive, receiver.ack_delay = _QUICK_ACKS, False, _ACK_DELAY_S
+def _enter_quickack(receiver: Record) -> None:
+    receiver.quick_acks, receiver.pingpong, receiver.ato = _QUICK_ACKS, False, _ACK_DELAY_S
 
 
 @part
-def _note_gap(receiver: Record, timeout: float, now: float) -> None:
+def _note_gap(receiver: Record, rto: float, now: float) -> None:
     """The delay follows the gaps between segments. After a long one the sender is in slow start, and needs haste."""
     gap, receiver.last_arrival = now - receiver.last_arrival, now
     if gap <= _ACK_DELAY_S / 2:
-        receiver.ack_delay = (receiver.ack_delay + _ACK_DELAY_S) / 2
-    elif gap < receiver.ack_delay:
-        receiver.ack_delay = min(receiver.ack_delay / 2 + gap, timeout)
-    elif gap > timeout:
+        receiver.ato = (receiver.ato + _ACK_DELAY_S) / 2
+    elif gap < receiver.ato:
+        receiver.ato = min(receiver.ato / 2 + gap, rto)
+    elif gap > rto:
         receiver.quick_acks = _QUICK_ACKS
 
 
 @part
-def receive(receiver: Record, segments: np.ndarray, packet: Record, timeout: float, now: float) -> float:
+def receive(receiver: Record, segments: np.ndarray, packet: Record, rto: float, now: float) -> float:
     """Take in a segment, and return the time by which it must be acknowledged."""
     if is_duplicate(receiver, segments, packet):
-        _hurry(receiver)
+        _enter_quickack(receiver)
         return now
     number = packet.segment
     segment = segments[number]
@@ -63,17 +63,17 @@ def receive(receiver: Record, segments: np.ndarray, packet: Record, timeout: flo
     else:
         segments[receiver.last_arrived].next_arrived = number
     receiver.last_arrived = number
-    in_order = packet.sequence == receiver.expected == receiver.heard
-    receiver.heard += 1
+    in_order = packet.sequence == receiver.rcv_nxt == receiver.delivered
+    receiver.delivered += 1
     receiver.unanswered += 1
     full = segment.bytes >= SEGMENT_BYTES
 
-    if packet.sequence == receiver.expected:
+    if packet.sequence == receiver.rcv_nxt:
         if full:
             time_round_trip(receiver, packet, now)
-        _note_gap(receiver, timeout, now)
+        _note_gap(receiver, rto, now)
         while number != NONE and segments[number].arrived:
-            receiver.expected += 1
+            receiver.rcv_nxt += 1
             receiver.bytes += segments[number].bytes
             if segments[number].ends_message:
                 receiver.finished += 1
@@ -86,9 +86,9 @@ def receive(receiver: Record, segments: np.ndarray, packet: Record, timeout: flo
     if not in_order or receiver.unanswered > 1:
         return now
     # Unless a reply is likely to carry it, a short segment is acknowledged as soon as it is read.
-    if not receiver.interactive and (receiver.quick_acks > 0 or not full):
+    if not receiver.pingpong and (receiver.quick_acks > 0 or not full):
         return now
-    return now + in_ticks(min(receiver.ack_delay, _LONGEST_ACK_DELAY_S))
+    return now + in_ticks(min(receiver.ato, _LONGEST_ACK_DELAY_S))
 
 
 @part
@@ -97,14 +97,14 @@ def answered(receiver: Record, with_data: bool, now: float) -> None:
     if receiver.quick_acks and (receiver.unanswered or not with_data):
         receiver.quick_acks -= 1
         if not receiver.quick_acks:
-            receiver.ack_delay = _ACK_DELAY_S
+            receiver.ato = _ACK_DELAY_S
     receiver.unanswered = 0
-    if with_data and now - receiver.last_arrival < receiver.ack_delay:
-        receiver.interactive = True
+    if with_data and now - receiver.last_arrival < receiver.ato:
+        receiver.pingpong = True
 
 
 @part
-def waited_in_vain(receiver: Record, timeout: float) -> None:
+def delack_expired(receiver: Record, rto: float) -> None:
     """The delay ran out with nothing to carry the acknowledgement."""
-    receiver.ack_delay = _ACK_DELAY_S if receiver.interactive else min(2 * receiver.ack_delay, timeout)
-    receiver.interactive = False
+    receiver.ato = _ACK_DELAY_S if receiver.pingpong else min(2 * receiver.ato, rto)
+    receiver.pingpong = False

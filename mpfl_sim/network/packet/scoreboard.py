@@ -13,7 +13,7 @@ _DUPLICATES = 3  # DupThresh
 
 
 @part
-def take_off(sender: Record, segments: np.ndarray, number: int, newer: int) -> None:
+def enter_flight(sender: Record, segments: np.ndarray, number: int, newer: int) -> None:
     """Count a segment as in flight, just ahead of `newer`."""
     segment = segments[number]
     if segment.lost:
@@ -28,11 +28,11 @@ def take_off(sender: Record, segments: np.ndarray, number: int, newer: int) -> N
         sender.oldest = number
     else:
         segments[segment.older].newer = number
-    sender.flying += 1
+    sender.in_flight += 1
 
 
 @part
-def land(sender: Record, segments: np.ndarray, segment: Record) -> None:
+def leave_flight(sender: Record, segments: np.ndarray, segment: Record) -> None:
     """Count a segment as no longer in flight."""
     if segment.older == NONE:
         sender.oldest = segment.newer
@@ -42,7 +42,7 @@ def land(sender: Record, segments: np.ndarray, segment: Record) -> None:
         sender.newest = segment.older
     else:
         segments[segment.newer].older = segment.older
-    sender.flying -= 1
+    sender.in_flight -= 1
 
 
 @part
@@ -51,7 +51,7 @@ def mark_acked(sender: Record, segments: np.ndarray, segment: Record, now: float
         segment.lost = False
         sender.lost -= 1
     else:
-        land(sender, segments, segment)
+        leave_flight(sender, segments, segment)
     segment.acked = True
     sender.sacked += 1
     if segment.echo == segment.sent and segment.order > sender.rack_order:
@@ -62,7 +62,7 @@ def mark_acked(sender: Record, segments: np.ndarray, segment: Record, now: float
 def mark_oldest_lost(sender: Record, segments: np.ndarray) -> None:
     number = sender.oldest
     segment = segments[number]
-    land(sender, segments, segment)
+    leave_flight(sender, segments, segment)
     if not sender.lost or segment.sequence < segments[sender.first_lost].sequence:
         sender.first_lost = number
     segment.lost = True
@@ -80,7 +80,7 @@ def next_lost(sender: Record, segments: np.ndarray) -> int:
 @part
 def detect_losses(sender: Record, segments: np.ndarray, recovering: bool, now: float) -> float:
     """Mark what was sent well before a segment that has arrived. Return when to look again, or infinity."""
-    patience = 0.0 if recovering or sender.sacked >= _DUPLICATES else min(sender.least_rtt / 4, sender.smoothed_rtt)
+    patience = 0.0 if recovering or sender.sacked >= _DUPLICATES else min(sender.min_rtt / 4, sender.srtt)
     while sender.oldest != NONE and segments[sender.oldest].order < sender.rack_order:
         overdue = segments[sender.oldest].sent + sender.rack_rtt + in_ticks(patience)
         if overdue > now:
@@ -94,4 +94,4 @@ def unmark_losses(sender: Record, segments: np.ndarray) -> None:
     """The segments were only late."""
     ahead_of = sender.oldest
     while sender.lost:
-        take_off(sender, segments, next_lost(sender, segments), ahead_of)
+        enter_flight(sender, segments, next_lost(sender, segments), ahead_of)

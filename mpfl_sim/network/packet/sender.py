@@ -9,8 +9,8 @@ from mpfl_sim.network.packet.alarms import set_alarm
 from mpfl_sim.network.packet.links import enqueue
 from mpfl_sim.network.packet.receive_window import FIRST_OFFER, offered_edge
 from mpfl_sim.network.packet.receiver import answered
-from mpfl_sim.network.packet.recovery import HEALTHY, reordering_over, time_out
-from mpfl_sim.network.packet.scoreboard import land, next_lost, take_off
+from mpfl_sim.network.packet.recovery import CA_OPEN, reordering_over, time_out
+from mpfl_sim.network.packet.scoreboard import enter_flight, leave_flight, next_lost
 from mpfl_sim.network.packet.tables import (
     ACK_DUE,
     MESSAGES,
@@ -24,19 +24,19 @@ from mpfl_sim.network.packet.tables import (
     opposite,
     take,
 )
-from mpfl_sim.network.packet.timeouts import first_rtt, probe_timeout, timeout, timer_delay
+from mpfl_sim.network.packet.timeouts import first_rtt, probe_timeout, rto, timer_delay
 from mpfl_sim.network.packet.usage import note_usage, restart_if_idle
 
 IDLE, RETRANSMIT, PROBE, REORDER = range(4)  # what a sender's `timer` is for
-_NO_THRESHOLD = 1 << 40
+_INFINITE_SSTHRESH = 1 << 40
 _ROUND_OFF = 1e-3  # bytes, as sizes need not be whole
 
 
 @part
 def open_sender(sender: Record, rtt: float, now: float) -> None:
     sender.first_message = sender.first = sender.oldest = sender.newest = sender.first_lost = NONE
-    sender.window, sender.threshold, sender.edge = INITIAL_WINDOW, _NO_THRESHOLD, FIRST_OFFER
-    sender.last_sent = sender.validated = now
+    sender.cwnd, sender.ssthresh, sender.edge = INITIAL_WINDOW, _INFINITE_SSTHRESH, FIRST_OFFER
+    sender.last_sent = sender.cwnd_stamp = now
     first_rtt(sender, rtt)
     cubic.forget(sender, now)
 
@@ -70,7 +70,7 @@ def _fill_buffer(sender: Record) -> None:
 
 @part
 def _has_new(sender: Record, messages: np.ndarray) -> bool:
-    if sender.first_message == NONE or sender.next_sequence >= sender.edge:
+    if sender.first_message == NONE or sender.snd_nxt >= sender.edge:
         return False
     return min(messages[sender.first_message].unsent, SEGMENT_BYTES) <= sender.unsent + _ROUND_OFF
 
@@ -79,9 +79,9 @@ def _has_new(sender: Record, messages: np.ndarray) -> bool:
 def _cut_segment(sender: Record, messages: np.ndarray, segments: np.ndarray, pools: np.ndarray) -> int:
     number, message = take(pools[SEGMENTS], segments), messages[sender.first_message]
     segment = segments[number]
-    segment.bytes, segment.sequence = min(message.unsent, SEGMENT_BYTES), sender.next_sequence
+    segment.bytes, segment.sequence = min(message.unsent, SEGMENT_BYTES), sender.snd_nxt
     segment.arrived = segment.acked = segment.lost = segment.resent = False
-    sender.next_sequence += 1
+    sender.snd_nxt += 1
     sender.unsent -= segment.bytes
     message.unsent -= segment.bytes
     segment.ends_message = message.unsent <= 0
@@ -102,8 +102,8 @@ def send_packet(net: Tables, flow: int, segment: int, duplicate: bool, now: floa
     number = take(net.pools[PACKETS], net.packets)
     packet, receiver = net.packets[number], net.receivers[opposite(flow)]
     packet.flow, packet.hop, packet.segment, packet.sent = flow, net.routes[flow].first_hop, segment, now
-    packet.heard, packet.duplicate, packet.bytes = receiver.heard, duplicate, HEADER_BYTES
-    packet.edge, packet.echo = offered_edge(receiver), receiver.latest_stamp
+    packet.delivered, packet.duplicate, packet.bytes = receiver.delivered, duplicate, HEADER_BYTES
+    packet.edge, packet.echo = offered_edge(receiver), receiver.ts_recent
     if segment != NONE:
         packet.sequence = net.segments[segment].sequence
         packet.bytes += net.segments[segment].bytes
@@ -116,15 +116,15 @@ def send_packet(net: Tables, flow: int, segment: int, duplicate: bool, now: floa
 @part
 def _note_sending(sender: Record, segments: np.ndarray, number: int, again: bool, now: float) -> None:
     segment = segments[number]
-    sender.overhead += HEADER_BYTES + again * segment.bytes
+    sender.overhead += HEADER_BYTES + segment.bytes if again else HEADER_BYTES
     if again:
-        segment.resent, sender.first_resent = True, min(sender.first_resent, now)
-    if not sender.flying:
+        segment.resent, sender.retrans_stamp = True, min(sender.retrans_stamp, now)
+    if not sender.in_flight:
         cubic.resume(sender, now)
     sender.transmissions += 1
-    sender.sent_since += 1
+    sender.prr_out += 1
     segment.sent, segment.order, sender.last_sent = now, sender.transmissions, now
-    take_off(sender, segments, number, NONE)
+    enter_flight(sender, segments, number, NONE)
 
 
 @part
@@ -132,7 +132,7 @@ def await_answer(sender: Record, expiry: float, now: float) -> None:
     """Time out at `expiry`. While nothing is known to be amiss, first probe for a lost tail (RFC 8985 §7)."""
     if sender.first == NONE:
         sender.timer, sender.due = IDLE, np.inf
-    elif sender.state == HEALTHY and not sender.sacked:
+    elif sender.state == CA_OPEN and not sender.sacked:
         sender.timer, sender.due = PROBE, now + timer_delay(min(probe_timeout(sender), expiry - now))
     else:
         sender.timer, sender.due = RETRANSMIT, now + timer_delay(expiry - now)
@@ -148,8 +148,8 @@ def expire(sender: Record, segments: np.ndarray, now: float) -> bool:
         sender.due = reordering_over(sender, segments, now)
         if sender.due < np.inf:
             return False
-    sender.timer, sender.due = RETRANSMIT, now + timer_delay(timeout(sender))
-    return timer == PROBE and not sender.probe_end
+    sender.timer, sender.due = RETRANSMIT, now + timer_delay(rto(sender))
+    return timer == PROBE and not sender.tlp_high_seq
 
 
 @part
@@ -157,20 +157,20 @@ def transmit(net: Tables, flow: int, probing: bool, now: float) -> None:
     """Send what the window allows, lost segments first. A probe is one more: a new one, or else the last again."""
     sender, segments, messages = net.senders[flow], net.segments, net.messages
     _fill_buffer(sender)
-    waiting, before = _has_new(sender, messages), sender.next_sequence
+    waiting, before = _has_new(sender, messages), sender.snd_nxt
     if probing:
-        sender.probe_end, sender.probe_resent = before + waiting, not waiting
-    while probing or sender.flying < sender.window:
+        sender.tlp_high_seq, sender.tlp_retrans = before + 1 if waiting else before, not waiting
+    while probing or sender.in_flight < sender.cwnd:
         again = True
         if sender.lost:
             number = next_lost(sender, segments)
             if number == sender.first and sender.timer != REORDER:
-                sender.timer, sender.due = RETRANSMIT, now + timer_delay(timeout(sender))
+                sender.timer, sender.due = RETRANSMIT, now + timer_delay(rto(sender))
         elif _has_new(sender, messages):
             number, again = _cut_segment(sender, messages, segments, net.pools), False
         elif probing and not segments[sender.last].acked:
             number = sender.last
-            land(sender, segments, segments[number])
+            leave_flight(sender, segments, segments[number])
         else:
             break
         _note_sending(sender, segments, number, again, now)
@@ -178,7 +178,7 @@ def transmit(net: Tables, flow: int, probing: bool, now: float) -> None:
         if probing:
             break
     if waiting:
-        note_usage(sender, sender.state == HEALTHY and not sender.sacked, now)
-    if sender.next_sequence > before and not probing and sender.timer in (IDLE, PROBE):
-        await_answer(sender, segments[sender.first].sent + timeout(sender), now)
+        note_usage(sender, sender.state == CA_OPEN and not sender.sacked, now)
+    if sender.snd_nxt > before and not probing and sender.timer in (IDLE, PROBE):
+        await_answer(sender, segments[sender.first].sent + rto(sender), now)
     set_alarm(net, SENDER_DUE, flow, sender.due if sender.timer != IDLE else np.inf)

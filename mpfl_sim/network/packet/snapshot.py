@@ -10,16 +10,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from mpfl_sim.network.packet.cubic import NO_EPOCH
-from mpfl_sim.network.packet.recovery import HEALTHY
+from mpfl_sim.network.packet.recovery import CA_OPEN
 from mpfl_sim.network.packet.tables import HOP_DONE, LINK_DONE, NONE, TICK_S, Record, Tables
 
 _SENDER_VALUES = (
-    *("backlog", "buffered", "unsent", "blocked", "window", "threshold", "credit", "state", "timer", "backoffs"),
-    *("plateau", "left_slow_start", "window_limited", "peak_flight", "used", "probe_resent", "overhead"),
+    *("backlog", "buffered", "unsent", "blocked", "cwnd", "ssthresh", "cwnd_cnt", "state", "timer", "backoffs"),
+    *("w_max", "left_slow_start", "is_cwnd_limited", "max_packets_out", "cwnd_used", "tlp_retrans", "overhead"),
 )
-_SENDER_SPANS = ("smoothed_rtt", "deviation", "peak_deviation", "margin", "least_rtt", "rack_rtt", "least_delay")
-_SENDER_MARKS = ("next_sequence", "heard", "edge", "margin_until", "usage_until", "round_end")
-_RECEIVER_VALUES = ("bytes", "unanswered", "quick_acks", "interactive", "finished", "offer", "room", "best_count")
+_SENDER_SPANS = ("srtt", "mdev", "mdev_max", "rttvar", "min_rtt", "rack_rtt", "delay_min")
+_SENDER_MARKS = ("snd_nxt", "delivered", "edge", "rtt_seq", "cwnd_usage_seq", "end_seq")
+_RECEIVER_VALUES = ("bytes", "unanswered", "quick_acks", "pingpong", "finished", "rcv_ssthresh", "room", "best_count")
 _SEGMENT_VALUES = ("bytes", "ends_message", "arrived", "acked", "lost", "resent")
 
 
@@ -34,59 +34,59 @@ def _chain(table: np.ndarray, first: int, by: str = "next") -> Iterator[Record]:
 
 
 def _sender(sender: Record, now: float) -> Iterator[float]:
-    unacked = sender["unacked"]
+    snd_una = sender["snd_una"]
     yield from (sender[name] for name in _SENDER_VALUES)
-    yield from (max(sender[name] - unacked, -1) for name in _SENDER_MARKS)
-    yield sender["probe_end"] - unacked if sender["probe_end"] else -np.inf
+    yield from (max(sender[name] - snd_una, -1) for name in _SENDER_MARKS)
+    yield sender["tlp_high_seq"] - snd_una if sender["tlp_high_seq"] else -np.inf
     yield sender["rack_order"] - sender["transmissions"]
-    yield from _ticks(*(sender[name] for name in _SENDER_SPANS), sender["last_sent"] - now, sender["validated"] - now)
-    if sender["epoch"] != NO_EPOCH and sender["outrun"]:
+    yield from _ticks(*(sender[name] for name in _SENDER_SPANS), sender["last_sent"] - now, sender["cwnd_stamp"] - now)
+    if sender["epoch_start"] != NO_EPOCH and sender["outrun"]:
         yield sender["epoch_peak"]
-    elif sender["epoch"] != NO_EPOCH:  # by its age when last read, which stands still unless the window grows
-        yield from (sender[name] for name in ("epoch_age", "cubic_k", "cubic_origin", "reno_window", "reno_credit"))
-    if unacked <= sender["round_end"]:
-        yield sender["round_samples"]
-        yield from _ticks(sender["round_start"] - now, sender["train_end"] - now, sender["round_delay"])
-    if sender["state"] != HEALTHY:
-        yield from (sender[name] for name in ("prior_window", "prior_threshold", "delivered_since", "sent_since"))
-        yield from (sender["recover"] - unacked, *_ticks(sender["first_resent"] - now))
+    elif sender["epoch_start"] != NO_EPOCH:  # by its age when last read, which stands still unless the window grows
+        yield from (sender[name] for name in ("epoch_age", "cubic_k", "cubic_origin", "w_est", "ack_cnt"))
+    if snd_una <= sender["end_seq"]:
+        yield sender["sample_cnt"]
+        yield from _ticks(sender["round_start"] - now, sender["last_ack"] - now, sender["curr_rtt"])
+    if sender["state"] != CA_OPEN:
+        yield from (sender[name] for name in ("prior_cwnd", "prior_ssthresh", "prr_delivered", "prr_out"))
+        yield from (sender["high_seq"] - snd_una, *_ticks(sender["retrans_stamp"] - now))
 
 
-def _receiver(receiver: Record, unacked: int, now: float) -> Iterator[float]:
+def _receiver(receiver: Record, snd_una: int, now: float) -> Iterator[float]:
     yield from (receiver[name] for name in _RECEIVER_VALUES)
-    yield from (receiver[name] - unacked for name in ("expected", "heard", "edge"))
-    yield from _ticks(receiver["ack_delay"], receiver["last_arrival"] - now, receiver["latest_stamp"] - now)
+    yield from (receiver[name] - snd_una for name in ("rcv_nxt", "delivered", "edge"))
+    yield from _ticks(receiver["ato"], receiver["last_arrival"] - now, receiver["ts_recent"] - now)
     if receiver["rtt"] < np.inf:  # it has had a full segment
-        yield receiver["count_from"] - unacked
+        yield receiver["count_from"] - snd_una
         yield from _ticks(receiver["rtt"], receiver["last_echo"] - now, receiver["count_start"] - now)
 
 
 def _flow(net: Tables, flow: int, now: float) -> Iterator[float]:
     sender, receiver = net.senders[flow], net.receivers[flow]
     yield from _sender(sender, now)
-    yield from _receiver(receiver, sender["unacked"], now)
+    yield from _receiver(receiver, sender["snd_una"], now)
     yield from (message["unsent"] for message in _chain(net.messages, sender["first_message"]))
     for segment in _chain(net.segments, sender["first"]):
         yield from (segment[name] for name in _SEGMENT_VALUES)
         yield segment["order"] - sender["transmissions"]
         yield from _ticks(segment["sent"] - now, segment["echo"] - now if segment["arrived"] else 0)
     untold = _chain(net.segments, receiver["first_arrived"], "next_arrived")
-    yield from (segment["sequence"] - sender["unacked"] for segment in untold)
+    yield from (segment["sequence"] - sender["snd_una"] for segment in untold)
 
 
 def _packets(net: Tables, first: int, now: float) -> Iterator[float]:
     for packet in _chain(net.packets, first):
-        own, opposite = (net.senders["unacked"][flow] for flow in (packet["flow"], packet["flow"] ^ 1))
+        own, opposite = (net.senders["snd_una"][flow] for flow in (packet["flow"], packet["flow"] ^ 1))
         yield from (packet["flow"], packet["hop"], packet["bytes"], packet["duplicate"])
-        yield from (packet["heard"] - opposite, packet["edge"] - opposite)
+        yield from (packet["delivered"] - opposite, packet["edge"] - opposite)
         yield -np.inf if packet["segment"] == NONE else packet["sequence"] - own
         yield from _ticks(*(packet[name] - now for name in ("sent", "echo", "time")))
 
 
 def glance(net: Tables) -> int:
     """A digest of what changes most."""
-    estimates = (np.round(net.senders[name] / TICK_S) for name in ("smoothed_rtt", "deviation", "margin"))
-    return zlib.crc32(np.array([net.senders["window"], net.senders["credit"], *estimates]).tobytes())
+    estimates = (np.round(net.senders[name] / TICK_S) for name in ("srtt", "mdev", "rttvar"))
+    return zlib.crc32(np.array([net.senders["cwnd"], net.senders["cwnd_cnt"], *estimates]).tobytes())
 
 
 def snapshot(net: Tables, flows: list[int], now: float) -> tuple[float, ...]:

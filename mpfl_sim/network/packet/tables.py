@@ -39,10 +39,10 @@ STEP = _record(floats="start rate")  # of a trace
 HOP = _record(floats="delay", rows="link next first last")
 ROUTE = _record(floats="loss", counts="random", rows="first_hop", flags="closed")
 
-# A packet acknowledges the opposite flow: `heard` is how many different segments of that had arrived when it left.
+# A packet acknowledges the opposite flow: `delivered` is how many different segments of that had arrived when it left.
 # It offers a window up to `edge`, and `echo` is the timestamp that it returns to the other end.
 PACKET = _record(
-    floats="bytes sent echo time", counts="sequence heard edge", rows="flow segment hop next", flags="duplicate"
+    floats="bytes sent echo time", counts="sequence delivered edge", rows="flow segment hop next", flags="duplicate"
 )
 SEGMENT = _record(
     floats="bytes sent echo",  # `echo` is when the copy that arrived first was sent
@@ -55,26 +55,26 @@ MESSAGE = _record(floats="unsent", rows="next")
 SENDER = _record(
     floats="""
         buffer refill backlog buffered unsent
-        smoothed_rtt deviation peak_deviation margin least_rtt rack_rtt last_sent first_resent
-        validated due overhead
-        plateau epoch epoch_age cubic_k cubic_origin
-        least_delay round_start train_end round_delay
+        srtt mdev mdev_max rttvar min_rtt rack_rtt last_sent retrans_stamp
+        cwnd_stamp due overhead
+        w_max epoch_start epoch_age cubic_k cubic_origin
+        delay_min round_start last_ack curr_rtt
     """,
     counts="""
-        window threshold prior_window prior_threshold
-        unacked next_sequence edge transmissions heard flying sacked lost rack_order
-        state recover delivered_since sent_since timer backoffs probe_end margin_until
-        peak_flight usage_until used credit reno_window reno_credit epoch_peak round_end round_samples
+        cwnd ssthresh prior_cwnd prior_ssthresh
+        snd_una snd_nxt edge transmissions delivered in_flight sacked lost rack_order
+        state high_seq prr_delivered prr_out timer backoffs tlp_high_seq rtt_seq
+        max_packets_out cwnd_usage_seq cwnd_used cwnd_cnt w_est ack_cnt epoch_peak end_seq sample_cnt
     """,
     rows="first_message last_message first last oldest newest first_lost",
-    flags="restarts blocked window_limited probe_resent left_slow_start outrun",
+    flags="restarts blocked is_cwnd_limited tlp_retrans left_slow_start outrun",
 )
 # A receiver's `bytes` are those of its unfinished message that have come in order.
 RECEIVER = _record(
-    floats="last_arrival ack_delay bytes latest_stamp rtt last_echo count_start",
-    counts="expected heard unanswered quick_acks finished offer room edge best_count count_from",
+    floats="last_arrival ato bytes ts_recent rtt last_echo count_start",
+    counts="rcv_nxt delivered unanswered quick_acks finished rcv_ssthresh room edge best_count count_from",
     rows="first_arrived last_arrived",  # the segments that the sender has yet to hear of
-    flags="interactive",
+    flags="pingpong",
 )
 
 # What can be due. At one instant they go in this order, so a queue makes room before the next packet comes.

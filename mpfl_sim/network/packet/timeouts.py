@@ -22,33 +22,33 @@ def timer_delay(seconds: float) -> float:
 @part
 def first_rtt(sender: Record, rtt: float) -> None:
     """The handshake's sample."""
-    sender.smoothed_rtt, sender.least_rtt, sender.deviation = rtt, rtt, rtt / 2
-    sender.margin = sender.peak_deviation = max(4 * sender.deviation, LEAST_MARGIN_S)
+    sender.srtt, sender.min_rtt, sender.mdev = rtt, rtt, rtt / 2
+    sender.rttvar = sender.mdev_max = max(4 * sender.mdev, LEAST_MARGIN_S)
 
 
 @part
 def sample_rtt(sender: Record, rtt: float) -> None:
     """Linux puts the floor under the margin, not under the timeout, and lowers the margin only once a round trip."""
-    error = rtt - sender.smoothed_rtt
-    sender.smoothed_rtt += error / 8
+    error = rtt - sender.srtt
+    sender.srtt += error / 8
     # A round trip that falls sharply is no reason to wait longer, so it weighs an eighth as much.
-    sender.deviation += (abs(error) - sender.deviation) / (32 if -error > sender.deviation else 4)
-    sender.peak_deviation = max(sender.peak_deviation, 4 * sender.deviation)
-    sender.margin = max(sender.margin, sender.peak_deviation)
-    if sender.unacked > sender.margin_until:
-        sender.margin -= (sender.margin - sender.peak_deviation) / 4
-        sender.margin_until, sender.peak_deviation = sender.next_sequence, LEAST_MARGIN_S
+    sender.mdev += (abs(error) - sender.mdev) / (32 if -error > sender.mdev else 4)
+    sender.mdev_max = max(sender.mdev_max, 4 * sender.mdev)
+    sender.rttvar = max(sender.rttvar, sender.mdev_max)
+    if sender.snd_una > sender.rtt_seq:
+        sender.rttvar -= (sender.rttvar - sender.mdev_max) / 4
+        sender.rtt_seq, sender.mdev_max = sender.snd_nxt, LEAST_MARGIN_S
     sender.backoffs = 0
 
 
 @part
-def timeout(sender: Record) -> float:
-    jiffies = np.ceil((sender.smoothed_rtt + sender.margin) / _JIFFY_S - 1e-6)
+def rto(sender: Record) -> float:
+    jiffies = np.ceil((sender.srtt + sender.rttvar) / _JIFFY_S - 1e-6)
     return in_ticks(min(jiffies * _JIFFY_S * (1 << min(sender.backoffs, 16)), LONGEST_TIMEOUT_S))
 
 
 @part
 def probe_timeout(sender: Record) -> float:
     """A lone segment's acknowledgement may be delayed, so it is given longer."""
-    alone = sender.next_sequence - sender.unacked == 1
-    return in_ticks(2 * sender.smoothed_rtt + (LEAST_MARGIN_S if alone else _PROBE_MARGIN_S))
+    alone = sender.snd_nxt - sender.snd_una == 1
+    return in_ticks(2 * sender.srtt + (LEAST_MARGIN_S if alone else _PROBE_MARGIN_S))

@@ -3,53 +3,53 @@
 from mpfl_sim.base.compiled import part
 from mpfl_sim.network.linux import INITIAL_WINDOW
 from mpfl_sim.network.packet.tables import NONE, Record
-from mpfl_sim.network.packet.timeouts import timeout
+from mpfl_sim.network.packet.timeouts import rto
 
 
 @part
-def remembered_threshold(sender: Record) -> int:
+def current_ssthresh(sender: Record) -> int:
     """The threshold to keep when the window is lowered for any reason but loss."""
-    return max(sender.threshold, sender.window // 2 + sender.window // 4)
+    return max(sender.ssthresh, sender.cwnd // 2 + sender.cwnd // 4)
 
 
 @part
 def restart_if_idle(sender: Record, now: float) -> None:
     """Halve the window for each timeout that has passed since the last segment was sent."""
-    idle, period = now - sender.last_sent, timeout(sender)
-    if not sender.restarts or sender.unacked < sender.next_sequence or idle <= period:
+    idle, period = now - sender.last_sent, rto(sender)
+    if not sender.restarts or sender.snd_una < sender.snd_nxt or idle <= period:
         return
-    sender.threshold = remembered_threshold(sender)
-    least = min(INITIAL_WINDOW, sender.window)
-    while idle > period and sender.window > least:
+    sender.ssthresh = current_ssthresh(sender)
+    least = min(INITIAL_WINDOW, sender.cwnd)
+    while idle > period and sender.cwnd > least:
         idle -= period
-        sender.window = max(sender.window // 2, least)
-    sender.validated, sender.used = now, 0
+        sender.cwnd = max(sender.cwnd // 2, least)
+    sender.cwnd_stamp, sender.cwnd_used = now, 0
 
 
 @part
 def may_grow(sender: Record) -> bool:
-    return sender.window_limited or (sender.window < sender.threshold and sender.window < 2 * sender.peak_flight)
+    return sender.is_cwnd_limited or (sender.cwnd < sender.ssthresh and sender.cwnd < 2 * sender.max_packets_out)
 
 
 @part
 def note_usage(sender: Record, healthy: bool, now: float) -> None:
     """After sending, record whether the window was the limit. If not for a whole timeout, lower it halfway."""
-    limited, outstanding = sender.flying >= sender.window, sender.next_sequence - sender.unacked
+    limited, outstanding = sender.in_flight >= sender.cwnd, sender.snd_nxt - sender.snd_una
     if (
         limited
-        or sender.unacked >= sender.usage_until
-        or (not sender.window_limited and outstanding > sender.peak_flight)
+        or sender.snd_una >= sender.cwnd_usage_seq
+        or (not sender.is_cwnd_limited and outstanding > sender.max_packets_out)
     ):
-        sender.window_limited, sender.peak_flight, sender.usage_until = limited, outstanding, sender.next_sequence
+        sender.is_cwnd_limited, sender.max_packets_out, sender.cwnd_usage_seq = limited, outstanding, sender.snd_nxt
     if may_grow(sender) or not sender.restarts:
-        sender.validated, sender.used = now, 0
+        sender.cwnd_stamp, sender.cwnd_used = now, 0
         return
-    sender.used = max(sender.used, outstanding)
-    if now - sender.validated >= timeout(sender):
+    sender.cwnd_used = max(sender.cwnd_used, outstanding)
+    if now - sender.cwnd_stamp >= rto(sender):
         if healthy and sender.first_message == NONE:
-            used = max(sender.used, INITIAL_WINDOW)
-            if used < sender.window:
-                sender.threshold = remembered_threshold(sender)
-                sender.window = (sender.window + used) // 2
-            sender.used = 0
-        sender.validated = now
+            used = max(sender.cwnd_used, INITIAL_WINDOW)
+            if used < sender.cwnd:
+                sender.ssthresh = current_ssthresh(sender)
+                sender.cwnd = (sender.cwnd + used) // 2
+            sender.cwnd_used = 0
+        sender.cwnd_stamp = now

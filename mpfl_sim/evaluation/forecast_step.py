@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from mpfl_sim.games.python import PythonGame
-from mpfl_sim.games.quadratic import QuadraticGame
 from mpfl_sim.learning.forecast import Estimate, Forecaster
 from mpfl_sim.scenario import override
 from mpfl_sim.scenario.model import Model
@@ -27,7 +25,7 @@ def ample_trials(model: Model) -> int:
     """The error of a small game is noisy, and on a shared timeline more trials cost it next to nothing."""
     if not model.random:
         return 1
-    if model.own_timelines or model.own_method or not isinstance(model.game, QuadraticGame):
+    if model.own_timelines or model.own_method or not model.game.quadratic:
         return 8
     return min(max(_COORDINATES // len(model.game.start), 8), 64)
 
@@ -38,7 +36,7 @@ def largest_step(model: Model) -> float:
     A scenario's `l_max` may be a loose bound, so the game's own is used. For a game from Python this is a guess.
     """
     game, limit = model.game, model.scenario.algorithm.step_limit(model.constants)
-    curvature = game.curvature if isinstance(game, PythonGame) else game.constants.l_max
+    curvature = game.curvature
     return rounded(0.99 * min(limit, 2 / (curvature or 0.1)))
 
 

@@ -20,7 +20,6 @@ from mpfl_sim.evaluation.forecast_step import (
     trusted,
     with_step,
 )
-from mpfl_sim.games.python import PythonGame
 from mpfl_sim.learning.forecast import Forecaster
 from mpfl_sim.learning.step_sizes import GridSearch
 from mpfl_sim.scenario import override
@@ -76,7 +75,9 @@ def _sketcher(model: Model) -> Forecaster | None:
     schedule, sgd = model.scenario.algorithm.local_steps, model.training.sgd
     fixed = schedule.steady and not (schedule.timed and model.own_timelines)
     dear = max(model.local_steps) * (sgd.batch if sgd.batch < model.game.samples else 1) * max(model.game.dims) >= _DEAR
-    return barrier_forecaster(model) if fixed and dear and model.plain_steps and not model.training.residual else None
+    return (
+        barrier_forecaster(model) if fixed and dear and model.plain_steps and model.training.measure.distance else None
+    )
 
 
 def _walk(
@@ -87,7 +88,7 @@ def _walk(
     `attempt` is given a step and the rounds to beat, and the seconds where a user's method decides those.
     """
     top = largest_step(model)
-    guessed = isinstance(model.game, PythonGame) or model.own_method
+    guessed = model.game.runs_user_code or model.own_method
     cap = model.scenario.algorithm.step_limit(model.constants) if guessed else top
     runs: dict[float, Attempt] = {}
 

@@ -1,15 +1,21 @@
 """What every game offers, and the keys that every `[game]` table has."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from mpfl_sim.base.errors import InputError
+from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import Bytes
+from mpfl_sim.games.measures import Distance, Measure, Residual
 from mpfl_sim.spec import Count, Family, Index, Positive
+
+if TYPE_CHECKING:
+    from mpfl_sim.games.quadratic import QuadraticGame
 
 MAX_PLAYERS = 100_000
 MAX_GAME_BYTES = 1 << 30
@@ -52,13 +58,34 @@ class Game:
     # Whether its gradient has noise besides that of minibatches, and whether it can also be had without.
     stochastic, has_exact = False, True
     exact_cost: float | None = None  # of an exact gradient, in step times, where the samples do not say
-    constrained = has_costs = False
+    takes_rng = False  # whether `gradient` draws its noise from the generator that it is given
+    constrained = has_costs = runs_user_code = False
+    # By their names in `stop.error`.
+    measures: Mapping[str, type[Measure]] = {"relative": Distance, "absolute": Distance, "residual": Residual}
 
     def __init__(self, dims: list[int], start: np.ndarray) -> None:
         self.dims, self.players, self.start = dims, len(dims), start
         ends = np.cumsum(dims).tolist()
         self.blocks = [slice(end - dim, end) for dim, end in zip(dims, ends, strict=True)]
         self.equilibrium: np.ndarray
+
+    @property
+    def quadratic(self) -> "QuadraticGame | None":
+        """Itself, if its costs are quadratic, so that closed forms and the compiled steps apply."""
+        return None
+
+    @property
+    def source(self) -> "Game":
+        """The game that has the gradients, where this one only changes what the players see."""
+        return self
+
+    def check_equilibrium(self, epsilon: float | None, scale: float) -> Note | None:
+        """Where `equilibrium` is only claimed, refuse a false one. Errors are squared distances over `scale`."""
+        return None
+
+    def gradient(self, player: int, joint: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        """In one trial, and exact where `rng` is None. A quadratic game gives its `costs` instead."""
+        raise NotImplementedError
 
     def needs(self, player: int) -> list[int]:
         """The other players on whom this player's cost depends."""
@@ -111,6 +138,11 @@ class Game:
     def constants(self) -> Constants:
         return Constants(None, None, None)
 
+    @cached_property
+    def curvature(self) -> float | None:
+        """The steepest slope of a player's own gradient, from which the search for a step starts."""
+        return self.constants.l_max
+
     def jacobian(self) -> np.ndarray:
         """J at the equilibrium, as a D × D array."""
         raise NotImplementedError
@@ -130,6 +162,7 @@ class Game:
 
 class GameSpec(Family):
     default_kind: ClassVar[str] = "n-player"
+    runs_user_code: ClassVar[bool] = False
 
     seed: Index = 0
     mu: Positive | None = None
@@ -139,10 +172,14 @@ class GameSpec(Family):
     def create(self, rng: np.random.Generator) -> Game:
         raise NotImplementedError
 
-    @property
-    def seeded(self) -> bool:
-        """Whether `seed` reaches the game."""
-        return True
+    def default_measure(self, game: Game | None = None) -> str:
+        """Where `stop.error` is unset. `game` is its instance, if that is at hand."""
+        return "relative"
+
+    def varies_with_seed(self) -> bool:
+        """Whether the next `seed` gives another game."""
+        one, other = self.build(), self.model_copy(update={"seed": self.seed + 1}).build()
+        return not (np.array_equal(one.start, other.start) and np.array_equal(one.equilibrium, other.equilibrium))
 
     def build(self) -> Game:
         return _build(self)

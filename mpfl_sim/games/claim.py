@@ -1,13 +1,14 @@
 """The check of the equilibrium that a Python game claims."""
 
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
 from mpfl_sim.base.errors import InputError
+from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import short
 from mpfl_sim.base.user_code import Mistake
-from mpfl_sim.games.python import PythonGame
 
 _MOST_NEWTON_DIM = 200
 _DRAWS, _DRAWS_TO_REFUSE = 256, 4096
@@ -16,7 +17,7 @@ _WITHOUT_EPSILON = 1e-2  # of the first error
 _ROUND_OFF = 1e-24
 
 
-def _beyond_noise(game: PythonGame, joint: np.ndarray, draws: int) -> np.ndarray:
+def _beyond_noise(game: Any, joint: np.ndarray, draws: int) -> np.ndarray:
     """The residual of the mean gradient, less all that the noise could explain."""
     total, squares = np.zeros((2, len(joint)))
     for _ in range(draws):
@@ -30,7 +31,7 @@ def _beyond_noise(game: PythonGame, joint: np.ndarray, draws: int) -> np.ndarray
     return np.sign(residual) * np.maximum(abs(residual) - margin, 0)
 
 
-def _gap(game: PythonGame, negligible: float, draws: int) -> float:
+def _gap(game: Any, negligible: float, draws: int) -> float:
     """About the squared distance from the claimed equilibrium to the true one."""
     claimed = game.equilibrium
     there = game.residuals(claimed[None])[0] if game.has_exact else _beyond_noise(game, claimed, draws)
@@ -46,7 +47,7 @@ def _gap(game: PythonGame, negligible: float, draws: int) -> float:
     return gap
 
 
-def check_equilibrium(game: PythonGame, epsilon: float | None, scale: float) -> str | None:
+def check_equilibrium(game: Any, epsilon: float | None, scale: float) -> Note | None:
     """Refuse one that is off by more than ε, and warn of one that is off by a hundredth of it.
 
     Errors are squared distances over `scale`.
@@ -59,7 +60,7 @@ def check_equilibrium(game: PythonGame, epsilon: float | None, scale: float) -> 
             gap = _gap(game, limit, _DRAWS_TO_REFUSE)
     except Mistake as mistake:
         if mistake.numerical:  # as for x / |x| at 0
-            return f"The game's equilibrium could not be checked: {mistake}"
+            return Note("equilibrium-unchecked", f"The game's equilibrium could not be checked: {mistake}")
         mistake.when("round 0, at the check of the equilibrium")
         raise
     off = f"the true one lies at an error of about {short(gap / scale)} from it"
@@ -69,4 +70,6 @@ def check_equilibrium(game: PythonGame, epsilon: float | None, scale: float) -> 
             "Correct it, or remove it, and the error will be the residual.",
             "equilibrium",
         )
-    return f"The game's equilibrium is a little off: {off}. Give more digits." if gap > limit / 100 else None
+    if gap > limit / 100:
+        return Note("equilibrium-off", f"The game's equilibrium is a little off: {off}. Give more digits.")
+    return None

@@ -9,9 +9,11 @@ from typing import Any, Literal
 import numpy as np
 
 from mpfl_sim.base.errors import InputError, at_key, quoted
+from mpfl_sim.base.notes import Note
 from mpfl_sim.base.plugins import find_game
 from mpfl_sim.base.user_code import Mistake, UserFunction, blaming
 from mpfl_sim.games.base import Constants, Game, GameSpec
+from mpfl_sim.games.claim import check_equilibrium
 
 _PARTS = ("dims", "gradient", "x0")
 _OPTIONAL = ("equilibrium", "project", "cost", "exact_cost", "mu", "ell", "l_max")
@@ -19,6 +21,8 @@ _REPEATS = 6  # of a gradient, to see whether it varies. Two minibatches may be 
 
 
 class PythonGame(Game):
+    runs_user_code = True
+
     def __init__(self, source: Any) -> None:
         with blaming("object"):
             parts: dict[str, Any] = {name: getattr(source, name, None) for name in (*_PARTS, *_OPTIONAL)}
@@ -82,6 +86,10 @@ class PythonGame(Game):
                 repeats = (self.field(points) for _ in range(_REPEATS))
                 self.has_exact = all(np.allclose(seen, again, rtol=1e-10, atol=0) for again in repeats)
         self.stochastic = self.takes_rng or not self.has_exact
+
+    def check_equilibrium(self, epsilon: float | None, scale: float) -> Note | None:
+        with at_key("game"):
+            return check_equilibrium(self, epsilon, scale)
 
     def _nearby(self, gradient: np.ndarray) -> np.ndarray:
         """A short step from the start."""
@@ -189,19 +197,22 @@ class PythonSpec(GameSpec):
 
     kind: Literal["python"] = "python"
     object: Any = None
+    runs_user_code = True
 
     def _source(self) -> Any:
         with at_key("object"):
             return find_game(self.object) if isinstance(self.object, str) else self.object
 
-    @property
-    def seeded(self) -> bool:
+    def varies_with_seed(self) -> bool:
         """Whether it is a class that takes `game.seed`."""
         source = self._source()
         return isinstance(source, type) and "seed" in (parameter.name for parameter in _parameters(source))
 
+    def default_measure(self, game: Game | None = None) -> str:
+        return "relative" if (game or self.build()).solved else "residual"
+
     def build(self) -> Game:
         source = self._source()
         if isinstance(source, type):
-            source = _instance(source, **({"seed": self.seed} if self.seeded else {}))
+            source = _instance(source, **({"seed": self.seed} if self.varies_with_seed() else {}))
         return PythonGame(source)  # never cached: its owner may change it between runs

@@ -38,6 +38,10 @@ class Cost:
 class QuadraticGame(Game):
     """F(x) = Jx + a. The dense methods here suit small games; large kinds replace them."""
 
+    @property
+    def quadratic(self) -> "QuadraticGame":
+        return self
+
     def set_costs(self, costs: list[Cost]) -> None:
         self.costs, self.samples = costs, len(costs[0].offset)
         self.packed: dict[tuple[bool, bool], tuple[np.ndarray, np.ndarray]] = {}  # as a cost's, for all at once

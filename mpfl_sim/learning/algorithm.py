@@ -8,8 +8,7 @@ from pydantic import Field, PlainValidator
 
 from mpfl_sim.base.errors import InputError, quoted
 from mpfl_sim.games.base import Constants, Game
-from mpfl_sim.games.python import PythonGame
-from mpfl_sim.games.quadratic import QuadraticGame
+from mpfl_sim.games.measures import Measure
 from mpfl_sim.learning.joint_action import JointAction
 from mpfl_sim.learning.learner import Improve, QuadraticLearner, Sgd, extrapolating, python_learner
 from mpfl_sim.learning.local_steps import Fixed, LocalSteps, StepCount
@@ -29,11 +28,20 @@ class Algorithm(Family):
     unknown_hint: ClassVar[str] = " For a method of your own, pass its file with --plugin."
     # Whether all players train one model, in place of seeking an equilibrium.
     shares_model: ClassVar[bool] = False
+    # Whether an update is just τ steps of the kernel. Each class must say so itself.
+    plain_steps: ClassVar[bool] = False
+    # Whether no value affects how long an update takes, so that a timeline can be simulated alone and reused.
+    timing_is_blind: ClassVar[bool] = False
 
     local_steps: Annotated[LocalSteps, PlainValidator(LocalSteps.read)] = Fixed(steps=1)
     step_size: Annotated[StepRule, PlainValidator(StepRule.read)] = Theory()
     batch: Annotated[int | str, PlainValidator(_read_batch)] = "full"
     noise_std: Annotated[NonNegative, Field(le=1e100)] = 0.0
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        cls.plain_steps = vars(cls).get("plain_steps", False)
+        super().__pydantic_init_subclass__(**kwargs)
 
     def problem(self, game: Game) -> Game:
         """What this algorithm solves, given the game."""
@@ -67,13 +75,12 @@ class Algorithm(Family):
     def bind_step(self, constants: Constants, rounds: int | None) -> StepSize:
         return self.step_size.bind(constants, rounds)
 
-    def board(self, game: Game, trials: int, residual: bool) -> JointAction:
-        return JointAction(game, trials, residual)
+    def joint_action(self, game: Game, trials: int, measure: Measure) -> JointAction:
+        return JointAction(game, trials, measure)
 
     def learner(self, game: Game, player: int, sgd: Sgd, states: np.ndarray) -> Improve:
-        if isinstance(game, QuadraticGame):
-            return QuadraticLearner(game.costs[player], sgd, states).improve
-        assert isinstance(game, PythonGame)
+        if game.quadratic:
+            return QuadraticLearner(game.quadratic.costs[player], sgd, states).improve
         return python_learner(game, player, sgd, states)
 
     def _refuse_theorem_steps(self) -> None:
@@ -87,6 +94,7 @@ class Pearl(Algorithm):
     """The built-in algorithms that seek the equilibrium."""
 
     extrapolation: Annotated[NonNegative, Field(le=1e6)] = 0.0
+    timing_is_blind = True
 
     def sgd(self, game: Game, constants: Constants) -> Sgd:
         return replace(super().sgd(game, constants), extrapolation=self.extrapolation)
@@ -102,3 +110,4 @@ class Pearl(Algorithm):
 
 class PearlSgd(Pearl):
     kind: Literal["pearl-sgd"] = "pearl-sgd"
+    plain_steps = True

@@ -10,7 +10,6 @@ import numpy as np
 from mpfl_sim.base.compiled import compiled
 from mpfl_sim.base.streams import kernel_states
 from mpfl_sim.base.timeline import COUNTED, ROUND, SENT, UPDATED
-from mpfl_sim.games.quadratic import QuadraticGame
 from mpfl_sim.learning.kernel import local_steps
 from mpfl_sim.learning.learner import pack_all
 from mpfl_sim.learning.replay import Played
@@ -151,8 +150,8 @@ def _play(
 
 class BatchReplay:
     def __init__(self, training: Training, replicas: int, trials: int, scale: float) -> None:
-        game, sgd = training.game, training.sgd
-        assert isinstance(game, QuadraticGame)
+        game, sgd = training.game.quadratic, training.sgd
+        assert game
         self._training, self._full = training, sgd.batch == game.samples
         players = np.zeros(game.players, _PLAYER)
         players["dim"], players["seen"] = game.dims, [cost.cross.shape[2] for cost in game.costs]
@@ -207,8 +206,8 @@ class BatchReplay:
         return self._values.joint.copy()
 
     def _pack(self, freezes: np.ndarray) -> None:
-        game = self._training.game
-        assert isinstance(game, QuadraticGame)
+        game = self._training.game.quadratic
+        assert game
         if not len(self._steps.frozen) and freezes.any():
             frozen, frozen_at = pack_all(game, self._full, True)
             self._steps = self._steps._replace(frozen=frozen, frozen_at=frozen_at)

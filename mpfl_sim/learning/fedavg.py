@@ -6,6 +6,7 @@ import numpy as np
 
 from mpfl_sim.base.errors import InputError
 from mpfl_sim.games.base import Constants, Game
+from mpfl_sim.games.measures import Measure
 from mpfl_sim.games.quadratic import Cost, QuadraticGame
 from mpfl_sim.learning.algorithm import Algorithm
 from mpfl_sim.learning.joint_action import JointAction
@@ -53,16 +54,16 @@ class Average(JointAction):
 
 class FedAvg(Algorithm):
     kind: Literal["fedavg"] = "fedavg"
-    shares_model = True
+    shares_model = timing_is_blind = True
 
     def problem(self, game: Game) -> Game:
-        if not isinstance(game, QuadraticGame) or len(set(game.dims)) > 1:
+        if not game.quadratic or len(set(game.dims)) > 1:
             raise InputError(
                 "fedavg shares one model, so it needs a quadratic game whose players have equal dimensions. "
                 "Change the game, or use pearl-sgd.",
                 "kind",
             )
-        return SharedModel(game)
+        return SharedModel(game.quadratic)
 
     def bind_step(self, constants: Constants, rounds: int | None) -> StepSize:
         self._refuse_theorem_steps()
@@ -71,8 +72,8 @@ class FedAvg(Algorithm):
         _, _, l_max = constants.require("theory step")
         return lambda local_steps, update: 1 / (local_steps * l_max)
 
-    def board(self, game: Game, trials: int, residual: bool) -> JointAction:
-        return Average(game, trials)
+    def joint_action(self, game: Game, trials: int, measure: Measure) -> JointAction:
+        return Average(game, trials, measure)
 
     def learner(self, game: Game, player: int, sgd: Sgd, states: np.ndarray) -> Improve:
         descend, nothing = super().learner(game, player, sgd, states), np.empty((len(states), 0))

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mpfl_sim.games.measures import Measure
 from mpfl_sim.games.quadratic import QuadraticGame
 from mpfl_sim.learning.learner import Sgd
 
@@ -161,8 +162,8 @@ class Forecast:
 class Forecaster:
     """Forecasts for one game and gradient noise, at any τ and γ."""
 
-    def __init__(self, game: QuadraticGame, sgd: Sgd, scale: float, residual: bool = False) -> None:
-        self._game, self._sgd, self._scale = game, sgd, scale
+    def __init__(self, game: QuadraticGame, sgd: Sgd, measure: Measure) -> None:
+        self._game, self._sgd, self._scale = game, sgd, measure.scale
         self._jacobian = game.jacobian()
         self._own = np.zeros_like(self._jacobian)
         self._noise = np.zeros_like(self._jacobian)
@@ -172,8 +173,9 @@ class Forecaster:
             self._noise[block, block] = covariance
         self._cross = self._jacobian - self._own
         self._own += sgd.prox_weight * np.eye(len(self._own))
-        self._inverse = np.linalg.inv(self._jacobian) if residual else None
-        self._gap = self._jacobian @ (game.start - game.equilibrium) if residual else game.start - game.equilibrium
+        self._gap, self._inverse = game.start - game.equilibrium, None
+        if not measure.distance:  # a quadratic game's only other measure is the residual
+            self._gap, self._inverse = self._jacobian @ self._gap, np.linalg.inv(self._jacobian)
 
     def __call__(self, local_steps: Sequence[int], step_sizes: Sequence[float]) -> Forecast:
         """Both arguments have a value for each player."""

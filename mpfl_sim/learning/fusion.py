@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from mpfl_sim.base.timeline import UPDATED
-from mpfl_sim.games.quadratic import Cost, QuadraticGame
+from mpfl_sim.games.quadratic import Cost
 from mpfl_sim.learning.forecast import Forecaster
 from mpfl_sim.learning.learner import Sgd
 from mpfl_sim.learning.state import Training
@@ -20,8 +20,8 @@ _DRAWS = 256
 
 def fuse(training: Training, make: Forecaster, local_steps: Sequence[int], step_sizes: Sequence[float]) -> Training:
     """One step of size 1 on the game that this gives is a whole update. Its samples are the draws of the noise."""
-    game, rng = copy(training.game), np.random.default_rng(0)
-    assert isinstance(game, QuadraticGame)
+    game, rng = copy(training.game.quadratic), np.random.default_rng(0)
+    assert game
     drift, noise = make.update(local_steps, step_sizes)
     draws = max(_DRAWS, 4 * max(game.dims)) if noise.any() else 0
     costs = []

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpfl_sim.games.python import PythonGame
+from mpfl_sim.games.base import Game
 from mpfl_sim.games.quadratic import Cost, QuadraticGame
 
 # (action, view, steps, step_size) -> the improved action, as a new array
@@ -98,7 +98,7 @@ class QuadraticLearner:
         return action
 
 
-def python_learner(game: PythonGame, player: int, sgd: Sgd, states: np.ndarray) -> Improve:
+def python_learner(game: Game, player: int, sgd: Sgd, states: np.ndarray) -> Improve:
     from mpfl_sim.learning.kernel import normals
 
     block, dim = game.blocks[player], game.dims[player]

@@ -23,7 +23,7 @@ class LiveReplay(Replay):
     def __init__(self, replicas: list[LearningState], scale: float) -> None:
         super().__init__(replicas, scale)
         self.timeline = Timeline()
-        self._joints = [replica.board.joint.copy() for replica in replicas]
+        self._joints = [replica.joint_action.joint.copy() for replica in replicas]
         self._waiting: deque[tuple[list[float], np.ndarray]] = deque()
         self._failure: tuple[int, Exception] | None = None  # after so many entries
         self._seen = self._followed = self._played = self._free = 0
@@ -58,7 +58,7 @@ class LiveReplay(Replay):
                     replica.used(node, peer)
                 elif kind == ROUND:
                     errors, self._free = [value / self._scale for value in replica.round()], 0
-                    self._waiting.append((errors, replica.board.joint.copy()))
+                    self._waiting.append((errors, replica.joint_action.joint.copy()))
                     self._ahead[replica.trials.start : replica.trials.stop] = errors
                     pause |= not self._low < sum(self._ahead) / len(self._ahead) <= self._high
                 self._followed += 1

@@ -8,6 +8,7 @@ import numpy as np
 from mpfl_sim.base.errors import InputError, quoted
 from mpfl_sim.base.user_code import UserFunction, blame
 from mpfl_sim.games.base import Constants, Game
+from mpfl_sim.games.measures import Measure
 from mpfl_sim.learning.algorithm import Algorithm
 from mpfl_sim.learning.chance import may_draw
 from mpfl_sim.learning.joint_action import JointAction
@@ -147,11 +148,11 @@ class Method(Algorithm):
             )
         return super().bind_step(constants, rounds)
 
-    def board(self, game: Game, trials: int, residual: bool) -> JointAction:
-        return _Publisher(self, game, trials, residual) if self.publishes else JointAction(game, trials, residual)
+    def joint_action(self, game: Game, trials: int, measure: Measure) -> JointAction:
+        return _Publisher(self, game, trials, measure) if self.publishes else JointAction(game, trials, measure)
 
     def learner(self, game: Game, player: int, sgd: Sgd, states: np.ndarray) -> Improve:
-        return MethodLearner(self, game.source if isinstance(game, InFull) else game, player, sgd, states)
+        return MethodLearner(self, game.source, player, sgd, states)
 
 
 class InFull(Game):
@@ -159,18 +160,19 @@ class InFull(Game):
 
     def __init__(self, source: Game) -> None:
         super().__init__(source.dims, source.start)
-        self.source, self.solved = source, source.solved
+        self._source, self.solved, self.runs_user_code = source, source.solved, source.runs_user_code
         if source.solved:
             self.equilibrium = source.equilibrium
+
+    @property
+    def source(self) -> Game:
+        return self._source
 
     def needs(self, player: int) -> list[int]:
         return self.source.needs(player)
 
     def view(self, player: int, joint: np.ndarray) -> np.ndarray:
         return joint.copy()
-
-    def residuals(self, joints: np.ndarray) -> np.ndarray:
-        return self.source.residuals(joints)
 
 
 class MethodLearner:
@@ -217,8 +219,8 @@ class MethodLearner:
 class _Publisher(JointAction):
     """The error stays that of the players' own actions."""
 
-    def __init__(self, method: Method, game: Game, trials: int, residual: bool) -> None:
-        super().__init__(game, trials, residual)
+    def __init__(self, method: Method, game: Game, trials: int, measure: Measure) -> None:
+        super().__init__(game, trials, measure)
         self._publish = UserFunction(method.publish, lambda joint, state: game.blown_up(joint))
         self._states: list[dict[Any, Any]] = [{} for _ in range(trials)]
         self._published = self.joint

@@ -6,7 +6,6 @@ import numpy as np
 
 from mpfl_sim.base.errors import InputError
 from mpfl_sim.games.base import Game
-from mpfl_sim.games.python import PythonGame
 from mpfl_sim.games.quadratic import QuadraticGame
 from mpfl_sim.learning.learner import Sgd
 
@@ -66,7 +65,7 @@ class QuadraticOracle(Oracle):
 class PythonOracle(Oracle):
     """A minibatch is the seed of the generator from which the game draws it."""
 
-    def __init__(self, game: PythonGame, player: int, sgd: Sgd, state: np.ndarray) -> None:
+    def __init__(self, game: Game, player: int, sgd: Sgd, state: np.ndarray) -> None:
         super().__init__(game, player, sgd, state)
         self._game, self._rng = game, np.random.default_rng(state[0])
 
@@ -97,7 +96,6 @@ def _not_drawn() -> InputError:
 def oracles(game: Game, player: int, sgd: Sgd, states: np.ndarray) -> list[Oracle]:
     """One for each trial."""
     streams = [states[trial : trial + 1] for trial in range(len(states))]
-    if isinstance(game, QuadraticGame):
-        return [QuadraticOracle(game, player, sgd, state) for state in streams]
-    assert isinstance(game, PythonGame)
+    if game.quadratic:
+        return [QuadraticOracle(game.quadratic, player, sgd, state) for state in streams]
     return [PythonOracle(game, player, sgd, state) for state in streams]

@@ -16,6 +16,7 @@ from mpfl_sim.spec import Positive
 class PearlProx(Pearl):
     kind: Literal["pearl-prox"] = "pearl-prox"
     prox_weight: Positive | None = None
+    plain_steps = True
 
     def pull(self, constants: Constants) -> float:
         if self.prox_weight:

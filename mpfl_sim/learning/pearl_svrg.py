@@ -9,8 +9,7 @@ import numpy as np
 
 from mpfl_sim.base.errors import InputError
 from mpfl_sim.games.base import Constants, Game
-from mpfl_sim.games.python import PythonGame
-from mpfl_sim.games.quadratic import Cost, QuadraticGame
+from mpfl_sim.games.quadratic import Cost
 from mpfl_sim.learning.algorithm import Pearl
 from mpfl_sim.learning.learner import Improve, QuadraticLearner, Sgd
 from mpfl_sim.learning.local_steps import StepCount
@@ -23,7 +22,7 @@ class PearlSvrg(Pearl):
     refresh: Count = 1
 
     def sgd(self, game: Game, constants: Constants) -> Sgd:
-        if isinstance(game, PythonGame) and not game.has_exact:
+        if not game.has_exact:
             raise InputError(
                 "pearl-svrg needs an exact gradient, and this game's is always random. "
                 "Write gradient(player, joint, rng), exact where rng is None.",
@@ -39,9 +38,8 @@ class PearlSvrg(Pearl):
         return lambda player, update, time: max(int((fit(player, update, time) - sgd.work(update, 0)) / 2), 1)
 
     def descent(self, game: Game, player: int, sgd: Sgd, states: np.ndarray) -> Improve:
-        if isinstance(game, QuadraticGame):
-            return _compiled_steps(game.costs[player], sgd, states)
-        assert isinstance(game, PythonGame)
+        if game.quadratic:
+            return _compiled_steps(game.quadratic.costs[player], sgd, states)
         return _python_steps(game, player, sgd, states)
 
 
@@ -72,7 +70,7 @@ def _compiled_steps(cost: Cost, sgd: Sgd, states: np.ndarray) -> Improve:
     return improve
 
 
-def _python_steps(game: PythonGame, player: int, sgd: Sgd, states: np.ndarray) -> Improve:
+def _python_steps(game: Game, player: int, sgd: Sgd, states: np.ndarray) -> Improve:
     trials, block, updates = oracles(game, player, sgd, states), game.blocks[player], count()
     anchors: list[tuple[np.ndarray, np.ndarray]] = []
 

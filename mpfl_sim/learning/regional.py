@@ -23,29 +23,29 @@ class InRegions(Published):
         super().__init__(training, trials)
         self._regions = regions
         self._homes = {player: node for node, players in regions.items() for player in players}
-        self._boards: dict[int, _Local] = {}
+        self._locals: dict[int, _Local] = {}
 
     def sent(self, node: int, peer: int) -> None:
         if node == self.game.players and peer in self._regions:
-            self._boards[peer] = _Local(self.board.handed_out.copy())
+            self._locals[peer] = _Local(self.joint_action.handed_out.copy())
             for player in self._regions[peer]:
                 super().sent(node, player)
         elif node not in self._regions:
             super().sent(node, peer)
         elif peer != self.game.players and not self._views[peer]:  # else it passes the server's view on
-            self._views[peer].append(self._view(self._boards[node], peer))
+            self._views[peer].append(self._view(self._locals[node], peer))
 
-    def _view(self, board: _Local, player: int) -> np.ndarray:
+    def _view(self, local: _Local, player: int) -> np.ndarray:
         game = self.game
-        if board.fresh:
-            for other, action in board.fresh.items():
-                board.joint[:, game.blocks[other]] = action
-            board.fresh, board.total = {}, game.total(board.joint) if game.summed else None
-        if board.total is None:
-            return game.view(player, board.joint)
-        return board.total - board.joint[:, game.blocks[player]]
+        if local.fresh:
+            for other, action in local.fresh.items():
+                local.joint[:, game.blocks[other]] = action
+            local.fresh, local.total = {}, game.total(local.joint) if game.summed else None
+        if local.total is None:
+            return game.view(player, local.joint)
+        return local.total - local.joint[:, game.blocks[player]]
 
     def updated(self, player: int, steps: int) -> None:
         super().updated(player, steps)
         if player in self._homes:
-            self._boards[self._homes[player]].fresh[player] = self.uncounted[player][-1]
+            self._locals[self._homes[player]].fresh[player] = self.uncounted[player][-1]

@@ -21,7 +21,7 @@ class Replay:
 
     def __init__(self, replicas: list[LearningState], scale: float) -> None:
         self._replicas, self._scale = replicas, scale
-        self._errors = [replicas[0].training.first_error / scale] * replicas[-1].trials.stop
+        self._errors = [replicas[0].training.measure.first / scale] * replicas[-1].trials.stop
 
     def play(self, entries: np.ndarray, low: float, high: float) -> Played:
         """It halts after a round whose mean error is not in (low, high], so that it never passes a run's end."""
@@ -49,4 +49,4 @@ class Replay:
 
     def actions(self) -> np.ndarray:
         """The latest round's joint action, with a row for each trial."""
-        return np.concatenate([replica.board.joint for replica in self._replicas])
+        return np.concatenate([replica.joint_action.joint for replica in self._replicas])

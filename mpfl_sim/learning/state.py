@@ -9,6 +9,7 @@ import numpy as np
 from mpfl_sim.base.streams import kernel_states
 from mpfl_sim.base.user_code import Mistake
 from mpfl_sim.games.base import Game
+from mpfl_sim.games.measures import Measure
 from mpfl_sim.learning.algorithm import Algorithm
 from mpfl_sim.learning.compression import Compressor, Encoder
 from mpfl_sim.learning.learner import Sgd
@@ -26,8 +27,7 @@ class Training:
     step_size: StepSize
     compressor: Compressor
     rounds: int
-    residual: bool  # whether that is the error, in place of the distance
-    first_error: float  # before it is scaled
+    measure: Measure
 
 
 class LearningState:
@@ -38,7 +38,7 @@ class LearningState:
         game, algorithm = self.game, training.algorithm
         states = kernel_states(training.seed, trials, game.players, "gradient")
         self.learners = [algorithm.learner(game, player, training.sgd, own) for player, own in enumerate(states)]
-        self.board = algorithm.board(game, len(trials), training.residual)
+        self.joint_action = algorithm.joint_action(game, len(trials), training.measure)
         self.rounds = 0  # that have ended, with round 0
         self.actions = [np.tile(game.start[block], (len(trials), 1)) for block in game.blocks]
         self.versions = [0] * game.players
@@ -62,12 +62,12 @@ class LearningState:
 
     def post(self, actions: dict[int, np.ndarray]) -> list[float]:
         try:
-            self.board.post(actions)
+            self.joint_action.post(actions)
         except Mistake as mistake:
             mistake.when(f"round {self.rounds:,}")
             raise
         self.rounds += 1
-        return self.board.squared_errors()
+        return self.joint_action.squared_errors()
 
     def improve(self, player: int, view: np.ndarray, steps: int) -> np.ndarray:
         step_size = self.training.step_size(steps, self.versions[player])
@@ -107,7 +107,7 @@ class SharedActions(LearningState):
 
 
 class Published(SharedActions):
-    """A server hands out views of its board."""
+    """A server hands out views of its joint action."""
 
     def __init__(self, training: Training, trials: range) -> None:
         super().__init__(training, trials)
@@ -116,7 +116,7 @@ class Published(SharedActions):
 
     def sent(self, node: int, peer: int) -> None:
         if node == self.game.players:
-            self._views[peer].append(self.board.view(peer))
+            self._views[peer].append(self.joint_action.view(peer))
 
     def updated(self, player: int, steps: int) -> None:
         self.share(player, self._views[player].pop(0), steps)

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from mpfl_sim.base.errors import InputError, quoted
+from mpfl_sim.base.notes import Note
 from mpfl_sim.games.base import Constants
 from mpfl_sim.spec import Family, Positive
 
@@ -28,7 +29,7 @@ class StepRule(Family):
         if isinstance(value, Mapping | StepRule):
             return cls.choose(value)
         if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e100:
-            number = "a number above 0" + " without quotes" * isinstance(value, str)
+            number = "a number above 0 without quotes" if isinstance(value, str) else "a number above 0"
             raise InputError(f'{quoted(value)} is not allowed. Give {number}, "theory" or "tuned".')
         return Constant(value=float(value))
 
@@ -38,8 +39,8 @@ class StepRule(Family):
     def bind(self, constants: Constants, rounds: int | None) -> StepSize:
         raise NotImplementedError
 
-    def doubt(self, constants: Constants, rounds: int | None, local_steps: int) -> str | None:
-        """A warning, if the rule's guarantee does not hold here."""
+    def warning(self, constants: Constants, rounds: int | None, local_steps: int) -> Note | None:
+        """If the rule's guarantee does not hold here."""
         return None
 
 
@@ -93,14 +94,15 @@ class Horizon(StepRule):
         factor = _one_plus_2q(mu, ell, l_max)
         return lambda local_steps, update: 1 / (mu * factor * _eta(local_steps * rounds / (2 * factor)))
 
-    def doubt(self, constants: Constants, rounds: int | None, local_steps: int) -> str | None:
+    def warning(self, constants: Constants, rounds: int | None, local_steps: int) -> Note | None:
         mu, ell, l_max = constants.require("horizon step")
         eta = 1 / (mu * _one_plus_2q(mu, ell, l_max) * self.bind(constants, rounds)(local_steps, 0))
         if eta > ell / mu * local_steps:
             return None
-        return (
+        return Note(
+            "short-horizon",
             f"The horizon step holds for η > κτ, but η = {eta:.3g} and κτ = {ell / mu * local_steps:.3g}, "
-            "so the run may diverge. Raise stop.rounds."
+            "so the run may diverge. Raise stop.rounds.",
         )
 
 

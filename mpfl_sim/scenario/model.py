@@ -6,12 +6,9 @@ from functools import cached_property
 
 from mpfl_sim.base.errors import at_key, in_source
 from mpfl_sim.base.timeline import Recorder
-from mpfl_sim.games.quadratic import QuadraticGame
 from mpfl_sim.inputs.player_table import QUEUES
-from mpfl_sim.learning.algorithm import PearlSgd
 from mpfl_sim.learning.compression import VALUE_BYTES
 from mpfl_sim.learning.method import InFull, Method
-from mpfl_sim.learning.pearl_prox import PearlProx
 from mpfl_sim.learning.regional import InRegions
 from mpfl_sim.learning.state import Estimated, LearningState, Overlapped, Published, Relayed, Training
 from mpfl_sim.learning.step_sizes import Searched
@@ -77,14 +74,13 @@ class Model:
         self.parties = game.players - sum(len(region.players) - 1 for region in self.regions)
         checks.refuse_schedule(scenario, game.players, self.parties)
         rounds = horizon or DEFAULT_ROUNDS
-        self.error, first, self.scale, self.goal_warning = measure(scenario, game)
-        self.start_error = first / self.scale
+        goal = measure(scenario, game)
+        self.error, self.scale, self.goal_warning = goal.kind, goal.scale, goal.warning
+        self.start_error = goal.first / self.scale
         # A method sees all that its player was sent, which may be more than the player's cost depends on.
         seen = InFull(game) if self.own_method and (scenario.peers or scenario.server.sends != "needed") else game
         steps = sgd, step_count, step_size
-        self.training = Training(
-            scenario.seed, seen, algorithm, *steps, scenario.compression, rounds, self.error == "residual", first
-        )
+        self.training = Training(scenario.seed, seen, algorithm, *steps, scenario.compression, rounds, goal)
         self.noisy = bool(sgd.batch < game.samples or sgd.noise_std or game.stochastic or algorithm.adds_noise)
 
     def _resolve_network(self) -> None:
@@ -213,7 +209,7 @@ class Model:
     @property
     def timing_is_blind(self) -> bool:
         """Whether no value affects the timing, so that a timeline can be simulated alone, repeated and reused."""
-        return not self.own_method
+        return self.scenario.algorithm.timing_is_blind
 
     @property
     def own_method(self) -> bool:
@@ -252,14 +248,14 @@ class Model:
     @property
     def plain_steps(self) -> bool:
         """Whether an update is τ steps of the kernel, on a quadratic cost."""
-        return type(self.scenario.algorithm) in (PearlSgd, PearlProx) and isinstance(self.game, QuadraticGame)
+        return self.scenario.algorithm.plain_steps and bool(self.game.quadratic)
 
     @property
     def may_batch(self) -> bool:
         """Whether `BatchReplay` serves it."""
         scenario = self.scenario
         one_view = not (scenario.peers or scenario.sync.overlaps or self.regions)
-        return self.plain_steps and one_view and scenario.compression.exact and not self.training.residual
+        return self.plain_steps and one_view and scenario.compression.exact and self.training.measure.distance
 
     @property
     def drifts(self) -> bool:

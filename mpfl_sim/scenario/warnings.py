@@ -4,7 +4,6 @@ from math import inf
 
 from mpfl_sim.base.errors import counted
 from mpfl_sim.base.units import short
-from mpfl_sim.games.python import PythonGame
 from mpfl_sim.inputs.player_table import QUEUES
 from mpfl_sim.learning.compression import VALUE_BYTES
 from mpfl_sim.network.layout import RoutedCore
@@ -36,8 +35,9 @@ def doubts(model: Model) -> list[str]:
     if algorithm.shares_model and (scenario.game.mu or scenario.game.ell or scenario.game.l_max):
         found.append("game.mu, game.ell and game.l_max have no effect: fedavg uses the constants of its own problem.")
     if not algorithm.shares_model:
-        found.append(algorithm.step_size.doubt(model.constants, model.training.rounds, max(model.local_steps)))
-    if model.constants.mu is not None and model.constants.mu <= 0 and not isinstance(model.game, PythonGame):
+        note = algorithm.step_size.warning(model.constants, model.training.rounds, max(model.local_steps))
+        found.append(note.text if note else None)
+    if model.constants.mu is not None and model.constants.mu <= 0 and not model.game.runs_user_code:
         found.append("This game is not strongly monotone. The error is the distance from the point where F(x) = 0.")
     if scenario.peers and scenario.server != ServerSpec():
         found.append("[server] has no effect: a [peers] run has no server.")
@@ -55,7 +55,7 @@ def doubts(model: Model) -> list[str]:
     found += _idle_factors(model)
     if model.training.sgd.refresh:
         found.append(unpriced_gradient(model))
-    found += [model.goal_warning, _coarse_compression(model)]
+    found += [model.goal_warning.text if model.goal_warning else None, _coarse_compression(model)]
     if model.random and model.trials == 1:
         found.append("One trial of a random scenario gives no interval. Raise trials.")
     if isinstance(model.core, RoutedCore):

@@ -10,7 +10,6 @@ import numpy as np
 
 from mpfl_sim.base.progress import Progress
 from mpfl_sim.base.timeline import BEGAN, DROPPED, ROUND, SENT, SPENT, USED, Chunk
-from mpfl_sim.games.quadratic import QuadraticGame
 from mpfl_sim.learning.batch import BatchReplay
 from mpfl_sim.learning.forecast import Forecast
 from mpfl_sim.learning.live import LiveReplay
@@ -90,7 +89,7 @@ class Run:
 
     def _execute(self) -> Self:
         thresholds = gc.get_threshold()
-        if self.model.timing_is_blind and isinstance(self.model.game, QuadraticGame):  # a user's code may make some
+        if self.model.timing_is_blind and not self.model.game.runs_user_code:  # a user's code may make some
             gc.set_threshold(1_000_000)  # the processes make no cycles, and scanning 10,000 of them is slow
         try:
             with np.errstate(all="ignore"):  # overflow is divergence, which is an outcome

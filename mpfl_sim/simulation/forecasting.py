@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from mpfl_sim.base.units import near_one, short
-from mpfl_sim.games.quadratic import QuadraticGame
 from mpfl_sim.learning.forecast import MAX_FORECAST_DIM, Forecast, Forecaster
 from mpfl_sim.learning.local_steps import Fixed
 from mpfl_sim.learning.step_sizes import Theory
@@ -26,7 +25,7 @@ def obstacle(model: Model) -> str | None:
     reasons = {
         "it does not cover a method of your own": model.own_method,
         "it covers pearl-svrg only with refresh = 1 and no noise_std": _svrg_beyond_it(model),
-        "the game is not quadratic": not isinstance(model.game, QuadraticGame),
+        "the game is not quadratic": not model.game.quadratic,
         "it does not cover fedavg": algorithm.shares_model,
         "under overlap the players work from older actions than a barrier's": model.scenario.sync.overlaps,
         "a region's further rounds are not a barrier's": any(region.rounds > 1 for region in model.regions),
@@ -41,11 +40,11 @@ def obstacle(model: Model) -> str | None:
 def barrier_forecaster(model: Model) -> Forecaster | None:
     """Forecasts of this game and noise under a plain barrier, whatever the scenario's own schedule."""
     game = model.game
-    if not isinstance(game, QuadraticGame) or len(game.start) > MAX_FORECAST_DIM:
+    if not game.quadratic or len(game.start) > MAX_FORECAST_DIM:
         return None
     if model.scenario.algorithm.shares_model or model.own_method or _svrg_beyond_it(model):
         return None
-    return Forecaster(game, model.training.sgd, model.scale, model.training.residual)
+    return Forecaster(game.quadratic, model.training.sgd, model.training.measure)
 
 
 def forecaster(model: Model) -> Forecaster | None:

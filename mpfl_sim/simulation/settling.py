@@ -100,6 +100,6 @@ def settled_level(
         model.start_error * math.exp(-model.slowest_pace * updates),
         (model.constants.mu, model.constants.ell),
     )
-    if model.training.residual and mu and ell:  # it weighs the modes unequally
+    if not model.training.measure.distance and mu and ell:  # it weighs the modes unequally
         left *= (ell / mu) ** 2
     return level if left < level - epsilon else None

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from mpfl_sim.base.errors import InputError, quoted
-from mpfl_sim.games.python import PythonSpec
 from mpfl_sim.results.folder import strict
 from mpfl_sim.scenario import Scenario, override
 from mpfl_sim.studies.compare.result import Comparison
@@ -29,21 +28,14 @@ def draw_instances(entries: Entries, count: Any) -> Iterator[dict[str, Scenario]
     def instance(number: int) -> dict[str, Scenario]:
         return {name: override(own, {"game.seed": own.game.seed + number}) for name, own in entries.items()}
 
-    for name, other in instance(1).items() if count > 1 else ():
-        if not _differ(entries[name], other):
+    for name, own in entries.items() if count > 1 else ():
+        if not own.game.varies_with_seed():
             raise InputError(
                 f"game.seed does not change the game of {quoted(name)}, so it has one instance. "
                 "Use a random game, or a Python class that takes `seed`.",
                 "--instances",
             )
     return map(instance, range(count))
-
-
-def _differ(one: Scenario, other: Scenario) -> bool:
-    if isinstance(one.game, PythonSpec):
-        return one.game.seeded
-    first, second = one.game.build(), other.game.build()
-    return not (np.array_equal(first.start, second.start) and np.array_equal(first.equilibrium, second.equilibrium))
 
 
 def _geometric(values: pd.Series) -> tuple[float | None, float | None, float | None]:

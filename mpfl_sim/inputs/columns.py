@@ -1,13 +1,12 @@
 """A table by our keys. Every reader of rows gives `read_table` its fields, and asks for their `values`."""
 
 import unicodedata
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
-from mpfl_sim.base.errors import InputError, counted, listed, quoted
+from mpfl_sim.base.errors import InputError, at_key, counted, listed, quoted
 from mpfl_sim.base.files import InputFile
 from mpfl_sim.inputs.fields import Names, Unsaved, find_unit, fold, is_unit, words
 from mpfl_sim.inputs.naming import Column, Fields, Naming, heading_unit, own_key
@@ -20,18 +19,18 @@ def read_table(file: InputFile, fields: Fields, naming: Naming) -> "Table":
     cells = read_cells(file, naming.sheet)
     score = header_score(fields, naming)
     header = cells.header(score)
-    if cells.delimiter == " " and (header is None or score(header.cells) < 2):
+    if cells.delimiter == " " and (header is None or score(header) < 2):
         whole = read_cells(file, delimiter=",")  # one column, whose cells have spaces in them
         if whole.header(score):
             cells = whole
-    return Table(cells, find_header(cells, fields, naming), fields, naming)
+    return Table(cells, fields, naming)
 
 
-def header_score(fields: Fields, naming: Naming) -> Callable[[tuple[str, ...]], int]:
+def header_score(fields: Fields, naming: Naming) -> Callable[[Row], int]:
     """How many keys a row names."""
     mapped = {fold(name): key for key, name in naming.columns.items() if isinstance(name, str)}
     key_of = cache(lambda cell: mapped.get(fold(cell)) or own_key(cell, fields))
-    return lambda cells: len({key_of(cell) for cell in cells if cell} - {None})
+    return lambda row: len({key_of(cell) for cell in row.cells if cell} - {None})
 
 
 def find_header(cells: Cells, fields: Fields, naming: Naming) -> Row:
@@ -43,7 +42,7 @@ def find_header(cells: Cells, fields: Fields, naming: Naming) -> Row:
     if not numbers or len(numbers) < len(naming.columns):
         likeliest = max(top[:5], key=lambda row: len(row.cells))
         for key, name in naming.columns.items():
-            if not cells.doubts:
+            if not cells.warnings:
                 _place(key, name, likeliest.cells)
         _refuse_typos(likeliest.cells, list(fields))
         raise cells.refusal(f"no row names the columns. Add a header with some of {', '.join(fields)}, or set columns.")
@@ -54,17 +53,11 @@ def find_header(cells: Cells, fields: Fields, naming: Naming) -> Row:
     worded = [row for row in above if not any(is_blank(row.cells[k]) for k in measured if k < len(row.cells))]
     if worded and not any(map(is_number, worded[-1].cells)):
         return worded[-1]
-    return no_header(cells, [*above, first][0].line)
-
-
-def no_header(cells: Cells, line: int) -> Row:
-    """The header of rows that begin on that line and have none."""
-    widths = Counter(len(row.cells) for row in cells.rows if row.line >= line)
-    return Row(line - 1, ("",) * max(widths, key=lambda width: (widths[width], width)))
+    return cells.no_header([*above, first][0].line)
 
 
 def _place(key: str, name: str | int, headings: tuple[str, ...]) -> int:
-    try:
+    with at_key(f"columns.{key}"):
         if isinstance(name, int):
             if name > len(headings):
                 raise InputError(f"there is no column {name}. Give a number from 1 to {len(headings)}.")
@@ -73,11 +66,9 @@ def _place(key: str, name: str | int, headings: tuple[str, ...]) -> int:
         if headings.count(heading) > 1:
             raise InputError(f"several columns are headed {quoted(heading)}. Give the number of one, counted from 1.")
         return headings.index(heading)
-    except InputError as error:
-        raise InputError(error.problem, f"columns.{key}") from None
 
 
-def _refuse_typos(headings: tuple[str, ...] | list[str], absent: list[str]) -> None:
+def _refuse_typos(headings: Sequence[str], absent: list[str]) -> None:
     for heading in headings:
         for spelt in {fold(heading), fold("".join(words(heading)[:-1]))}:
             for key in get_close_matches(spelt, [fold(key) for key in absent], n=1, cutoff=0.85):
@@ -91,7 +82,8 @@ def _refuse_typos(headings: tuple[str, ...] | list[str], absent: list[str]) -> N
 
 
 class Table:
-    def __init__(self, cells: Cells, header: Row, fields: Fields, naming: Naming) -> None:
+    def __init__(self, cells: Cells, fields: Fields, naming: Naming, header: Row | None = None) -> None:
+        header = header or find_header(cells, fields, naming)
         self.cells, self.header = cells, header
         self.places = self._places(fields, naming)  # of each key that the file gives
         self.rows = cells.body(header.line, len(header.cells))
@@ -101,7 +93,7 @@ class Table:
         if not self.rows:
             raise InputError("there are no rows under the header. Add some.", cells.place(header.line))
         self.columns = {key: Column(key, fields[key], headings[place], naming) for key, place in self.places.items()}
-        self.warnings = cells.warnings() + [text for column in self.columns.values() for text in column.warnings]
+        self.warnings = [*cells.warnings, *(note for column in self.columns.values() for note in column.warnings)]
 
     def _places(self, fields: Fields, naming: Naming) -> dict[str, int]:
         headings, line = self.header.cells, self.cells.place(self.header.line)
@@ -134,10 +126,8 @@ class Table:
         for key, unit in units.items():
             heading, kind = headings[self.places[key]], fields[key].kind
             assert kind
-            sizes = {
-                kind.units.get(find_unit(u, kind) or "") for u in (unit, heading_unit(heading, key, fields[key])) if u
-            }
-            if len(sizes - {None}) > 1:
+            both = (find_unit(unit, kind), heading_unit(heading, key, fields[key]))
+            if len({kind.units[each] for each in both if each in kind.units}) > 1:
                 raise InputError(
                     f"{quoted(heading)} has {quoted(unit)} under it. Keep one unit.", self.cells.place(line)
                 )
@@ -187,16 +177,21 @@ class Table:
                 raise self.fault(row, key, error.problem) from None
         return values
 
-    def describe(self, key: str, values: list[Any]) -> str:
+    def describe(self, key: str, values: Sequence[Any]) -> str:
         column, blanks = self.columns[key], values.count(None)
-        unit = f" in {column.stated}" * bool(column.stated)
-        gaps = f", with {counted(blanks, 'blank cell')}" * bool(blanks)
+        unit = f" in {column.stated}" if column.stated else ""
+        gaps = f", with {counted(blanks, 'blank cell')}" if blanks else ""
         return f"C{self.name(self.places[key])[1:]} gives {key}{unit}{gaps}."
 
-    def unread(self) -> list[Unread]:
+    def describe_unread(self) -> list[str]:
+        headings = [item.heading for item in self.unread]
+        return [f"These columns are ignored: {listed(headings)}."] if headings else []
+
+    @cached_property
+    def unread(self) -> tuple[Unread, ...]:
         """The columns that give no key."""
-        return [
+        return tuple(
             Unread(heading or f"column {place + 1}", could_stand_for(heading, (row.cells[place] for row in self.rows)))
             for place, heading in enumerate(self.header.cells)
             if place not in self.places.values()
-        ]
+        )

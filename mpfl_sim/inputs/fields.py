@@ -3,8 +3,9 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
+from itertools import chain
 from typing import Any, ClassVar, TypeVar
 
 from mpfl_sim.base.errors import InputError, quoted, suggest
@@ -27,7 +28,7 @@ def fold(name: str) -> str:
 
 
 class Exact(str):
-    """A cell that a program stored as a number or a date, so that no comma or point in it is in doubt."""
+    """A cell that a program stored as a number or a date, so that no comma or point in it is ambiguous."""
 
 
 class Unsaved(str):
@@ -98,17 +99,39 @@ def is_unit(text: str, kind: type[Quantity]) -> bool:
     return bool(find_unit(text, kind) or (kind in _BITS_OR_BYTES and re.fullmatch(_BITS_OR_BYTES[kind], text)))
 
 
-def unit_among(heading: str, kind: type[Quantity]) -> str | None:
-    """The last unit among a heading's words, as it is written there."""
+def unit_in(text: str, kind: type[Quantity], names: Iterable[str] = (), prose: bool = False) -> str | None:
+    """The unit that a heading states, as `kind` spells it. One that leaves bits or bytes open is left as written.
+
+    It follows one of the column's `names`, or else is the last among the words. In `prose`, such as a title or a
+    site's name, any word may be a place, so the unit must be set off.
+    """
+    rests = (after(name, text) or "" for name in names)
+    for word in _set_off(text) if prose else chain(rests, _runs_of_words(text)):
+        if is_unit(word, kind):
+            unit = find_unit(word, kind) or word
+            if not prose or kind.units[unit] <= 1:  # there, "(min)" is a minimum
+                return unit
+    return None
+
+
+def _runs_of_words(heading: str) -> Iterator[str]:
+    """Up to three together, as in "Mbit per s", from the last."""
     found = words(heading)
     for end in range(len(found), 0, -1):
         for start in range(max(end - 3, 0), end):
             text = "_".join(found[start:end])
             # "min_rtt", "us_east" and "b_side" hold no unit.
             a_word = end < len(found) and (text.lower() in ("min", "h", "d", "b") or (not start and len(text) < 3))
-            if is_unit(text, kind) and not (a_word and text != "ms"):
-                return text
-    return None
+            if text == "ms" or not a_word:
+                yield text
+
+
+def _set_off(text: str) -> Iterator[str]:
+    """As in "RTT (s)", "RTT / s", "rtt_ms" or "times in seconds". "(US)" and "in us east" are places."""
+    for bracketed, phrased, more in re.findall(r"[(\[]([^()\[\]]+)[)\]]|(?:\b[iI][nN] |_| / )([\w-]+)(?=( \w)?)", text):
+        word = bracketed or phrased
+        if word != "US" and not (word == "us" and more):
+            yield word
 
 
 def find_unit(text: str, kind: type[Quantity]) -> str | None:
@@ -128,7 +151,8 @@ def find_unit(text: str, kind: type[Quantity]) -> str | None:
     spelled = re.fullmatch(r"([kmgt]i?)?(bit|byte)s?(/s|ps)?", lower)
     if not spelled or bool(spelled[3]) != (kind is BitRate):
         return None
-    return (spelled[1] or "").capitalize() + {"bit": "bit", "byte": "B"}[spelled[2]] + "/s" * (kind is BitRate)
+    size = (spelled[1] or "").capitalize() + {"bit": "bit", "byte": "B"}[spelled[2]]
+    return f"{size}/s" if kind is BitRate else size
 
 
 def read_unit(text: str, kind: type[Quantity]) -> str:
@@ -187,17 +211,3 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if table.setdefault(key, value) is not value and table[key] != value:
             raise InputError(f"the key {quoted(key)} is given twice with different values. Keep one.")
     return table
-
-
-def stated_time_unit(texts: Iterable[str]) -> str | None:
-    """The unit that a heading or a title gives, as in "RTT (s)", "RTT / s", "rtt_ms" or "times in seconds"."""
-    for text in texts:
-        for bracketed, phrased, more in re.findall(
-            r"[(\[]([^()\[\]]+)[)\]]|(?:\b[iI][nN] |_| / )([\w-]+)(?=( \w)?)", text
-        ):
-            word = bracketed or phrased
-            # "(US)" and "in us east" are places, and "(min)" is a minimum.
-            place = word == "US" or (word == "us" and more)
-            if not place and (unit := find_unit(word, Seconds)) and Seconds.units[unit] <= 1:
-                return unit
-    return None

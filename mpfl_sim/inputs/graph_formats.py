@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 from mpfl_sim.base.errors import InputError, quoted
 from mpfl_sim.base.files import InputFile
+from mpfl_sim.base.notes import Note
 from mpfl_sim.inputs.fields import is_json, is_workbook, read_json
 
 Attributes = dict[str, Any]
@@ -28,7 +29,7 @@ class RawLink(NamedTuple):
 class RawGraph(NamedTuple):
     nodes: list[tuple[str, Attributes]]
     links: list[RawLink]
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Note, ...] = ()
 
 
 Ends = tuple[str, str]  # the attributes that hold a link's source and target
@@ -68,10 +69,8 @@ def node_link(document: dict[str, Any], ends: Ends) -> RawGraph:
         return graph
     # D3's form, in which links count places in the list of nodes.
     links = [link._replace(source=places[link.source], target=places[link.target]) for link in graph.links]
-    doubt = (
-        "Not all the links fit the nodes' ids, so they count places in the list, from 0. If not so, correct the ids."
-    )
-    return RawGraph(graph.nodes, links, (doubt,) if named_ends & set(ids) else ())
+    text = "Not all the links fit the nodes' ids, so they count places in the list, from 0. If not so, correct the ids."
+    return RawGraph(graph.nodes, links, (Note("file-links-by-place", text),) if named_ends & set(ids) else ())
 
 
 def _graph(nodes: list[Any], edges: list[Any], directed: object, ends: Ends) -> RawGraph:

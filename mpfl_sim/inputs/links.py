@@ -8,7 +8,8 @@ from functools import cache
 from itertools import chain
 from typing import Any
 
-from mpfl_sim.base.errors import InputError, counted, listed, name_link, printable, quoted
+from mpfl_sim.base.errors import InputError, at_key, counted, listed, name_link, printable, quoted
+from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import BitRate, Seconds
 from mpfl_sim.inputs.columns import Table
 from mpfl_sim.inputs.fields import Kilometres, Names, fold
@@ -61,8 +62,8 @@ def edges_of(source: str, target: str, values: Values) -> list[Edge]:
     return [replace(edge, one_way=True), replace(edge, source=target, target=source, one_way=True, **back)]
 
 
-def pair_directions(edges: list[Edge], arcs: Iterable[int], notes: list[str], warnings: list[str]) -> None:
-    """Settle the edges at the places `arcs`, which have a direction. What one lacks, it takes from the other."""
+def pair_directions(edges: list[Edge], arcs: Iterable[int], notes: list[str], warnings: list[Note]) -> None:
+    """Pair the edges at the places `arcs`, which have a direction. What one lacks, it takes from the other."""
     ways: dict[tuple[str, str], list[int]] = {}
     for place in arcs:
         ways.setdefault((edges[place].source, edges[place].target), []).append(place)
@@ -83,10 +84,11 @@ def pair_directions(edges: list[Edge], arcs: Iterable[int], notes: list[str], wa
     if lone:
         notes.append(f"Traffic goes both ways on {counted(lone, 'arc')} with no reverse.")
     if uneven:
-        warnings.append(
+        text = (
             f"The {uneven[0]} is listed more often in one direction than in the other, and each direction adds up "
             "only its own. If they are parallel links, write them all the same way round."
         )
+        warnings.append(Note("file-uneven-directions", text))
 
 
 def read_ends(table: Table) -> list[tuple[str, str]]:
@@ -96,7 +98,8 @@ def read_ends(table: Table) -> list[tuple[str, str]]:
     site = {name: first.setdefault(fold(name), name) for name in dict.fromkeys(chain.from_iterable(rows))}
     if others := [name for name in site if site[name] != name]:
         same = listed(site[name] for name in others)
-        table.warnings.append(f"{listed(others)} and {same} are taken to be the same. Spell each site in one way.")
+        text = f"{listed(others)} and {same} are taken to be the same. Spell each site in one way."
+        table.warnings.append(Note("file-site-spellings", text))
     return [(site[a], site[b]) for a, b in rows]
 
 
@@ -125,13 +128,11 @@ class AttributeReader:
         self._mapped: dict[str, str] = {}
         known = Names(attributes, "an attribute of the links")
         for key, name in naming.columns.items():
-            try:
+            with at_key(f"columns.{key}"):
                 if isinstance(name, int):
                     raise InputError("a graph's attributes have no numbers. Give the name of one, in quotes.")
                 if key not in END_FIELDS:
                     self._mapped[known.find(name)] = key
-            except InputError as error:
-                raise InputError(error.problem, f"columns.{key}") from None
         self._column, self._could_be = cache(self._find_column), cache(could_stand_for)
 
     def _find_column(self, attribute: str) -> Column | None:
@@ -174,14 +175,14 @@ class AttributeReader:
                 self._unread.setdefault(name, set()).update(gaps(values, self._could_be(name, (given[name],))))
         return values
 
-    def finish(self, notes: list[str], warnings: list[str]) -> list[Unread]:
+    def finish(self, notes: list[str], warnings: list[Note]) -> list[Unread]:
         for key in self._naming.units.keys() - {column.key for column in self._used}:
             raise InputError(f"no link has a {key}. Name its attribute in columns, or remove this.", f"units.{key}")
         for column, links in self._used.items():
             how = f"in {column.unit}" if column.unit else "with the unit in each value"
             notes.append(f"The {column.key} of {counted(links, 'link')} is read from {quoted(column.heading)}, {how}.")
             warnings += column.warnings
-        warnings += self._rivals
+        warnings += [Note("file-rival-attributes", text) for text in self._rivals]
         used = _STRUCTURE | {column.heading for column in self._used}
         if unused := [name for name in self._seen if name not in used]:
             notes.append(f"These attributes of the links are not used: {listed(unused)}.")

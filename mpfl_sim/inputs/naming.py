@@ -1,15 +1,16 @@
 """The one way to name a column or a unit: `columns`, `units` and `sheet`, or else a heading that is our own key."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import PlainValidator
 
 from mpfl_sim.base.errors import InputError, at_key, printable, quoted, suggest
+from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import BitRate, Bytes, Quantity, Seconds
-from mpfl_sim.inputs.fields import QueueLength, after, find_unit, is_unit, read_quantity, read_unit, unit_among
+from mpfl_sim.inputs.fields import QueueLength, after, is_unit, read_quantity, read_unit, unit_in
 from mpfl_sim.spec import Name, Spec, read_name, read_queue
 
 
@@ -94,27 +95,19 @@ class NamesColumns(Spec):
 def own_key(heading: str, fields: Fields) -> str | None:
     """The key whose name is the whole heading, but for a unit."""
     for key, field in fields.items():
-        for rest in _rests(heading, (key, *field.aliases)):
-            if not rest or (field.kind and is_unit(rest, field.kind) and not _is_minimum(key, rest)):
+        for rest in (after(name, heading) for name in (key, *field.aliases)):
+            if rest == "" or (rest and field.kind and is_unit(rest, field.kind) and _without_minimum(rest, key)):
                 return key
     return None
 
 
-def _rests(heading: str, names: Iterable[str]) -> list[str]:
-    return [rest for name in names if (rest := after(name, heading)) is not None]
-
-
-def _is_minimum(key: str, unit: str) -> bool:
+def _without_minimum(heading: str, key: str) -> str:
     """No latency is measured in minutes."""
-    return unit.lower() == "min" and key.endswith(("latency", "rtt"))
+    return re.sub(r"(?i)(?<![a-z])min(?![a-z])", "", heading) if key.endswith(("latency", "rtt")) else heading
 
 
 def heading_unit(heading: str, key: str, field: Field) -> str | None:
-    """The unit in a heading, as it is written there."""
-    assert field.kind
-    heading = re.sub(r"(?i)(?<![a-z])min(?![a-z])", "", heading) if _is_minimum(key, "min") else heading
-    units = (rest for rest in _rests(heading, (key, *field.aliases)) if is_unit(rest, field.kind))
-    return next(units, None) or unit_among(heading, field.kind)
+    return unit_in(_without_minimum(heading, key), field.kind, (key, *field.aliases)) if field.kind else None
 
 
 class Column:
@@ -122,28 +115,28 @@ class Column:
 
     def __init__(self, key: str, field: Field, heading: str, naming: Naming) -> None:
         self.key, self.field, self.heading = key, field, heading
-        self.warnings: list[str] = []
+        self.warnings: list[Note] = []
         self.unit = self.stated = None  # `stated` leaves the field's own unit out
         if not field.kind:
             return
-        written = heading_unit(heading, key, field)
+        self.stated = written = heading_unit(heading, key, field)
         if key in naming.units:
-            self.stated = read_unit(naming.units[key], field.kind)
-            units, other = field.kind.units, written and find_unit(written, field.kind)
-            if other and units[other] != units[self.stated]:
-                self.warnings.append(f"{quoted(heading)} is read in {self.stated}, as units.{key} says.")
+            self.stated, sizes = read_unit(naming.units[key], field.kind), field.kind.units
+            if written in sizes and sizes[written] != sizes[self.stated]:
+                self._warn("file-unit-overridden", f"is read in {self.stated}, as units.{key} says.")
         elif written and field.kind is BitRate and re.fullmatch("[KMGT]?BPS", written) and heading.isupper():
             self.stated = written[:-3] + "bit/s"
-            self.warnings.append(
-                f"{quoted(heading)} could mean bits or bytes, and is read in {self.stated}. Set units.{key}."
+            self._warn(
+                "file-bits-or-bytes", f"could mean bits or bytes, and is read in {self.stated}. Set units.{key}."
             )
-        elif written:
-            self.stated = find_unit(written, field.kind) or written
-        elif field.kind is QueueLength and (unit_among(heading, Bytes) or unit_among(heading, Seconds)):
+        elif not written and field.kind is QueueLength and (unit_in(heading, Bytes) or unit_in(heading, Seconds)):
             raise InputError(f"{quoted(heading)} is not in packets. Give the queues as numbers of packets.")
         self.unit = self.stated or field.bare
         if key == "latency" and re.search(r"(?i)rtt|round.?trip|(?<![a-z])ping", heading):
-            self.warnings.append(f"{quoted(heading)} is read as a latency, which is one way: half of a round trip.")
+            self._warn("file-one-way", "is read as a latency, which is one way: half of a round trip.")
+
+    def _warn(self, code: str, text: str) -> None:
+        self.warnings.append(Note(code, f"{quoted(self.heading)} {text}"))
 
     def read(self, value: Any) -> Any:
         kind, unit = self.field.kind, self.unit

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from mpfl_sim.base.errors import InputError, in_source, printable, quoted
 from mpfl_sim.base.files import InputFile
+from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import Bytes, Seconds
 from mpfl_sim.inputs.columns import Table, read_table
 from mpfl_sim.inputs.naming import Field, Naming
@@ -47,7 +48,7 @@ class PilotLog:
     name: str
     entries: list[Entry]
     left_out: dict[str, list[int]]  # the lines, by what was wrong there
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Note, ...] = ()
 
 
 def read_pilot_log(file: InputFile, naming: Naming = Naming()) -> PilotLog:
@@ -74,7 +75,7 @@ def read_pilot_log(file: InputFile, naming: Naming = Naming()) -> PilotLog:
             if not values["round"] >= 0:
                 raise table.fault(row, "round", "the row needs a round, counted from 0 or 1. Fill it in.")
             entries.append(_entry(row.line, player, values, left_out))
-    warnings = tuple(f"{printable(file.name)}: {warning}" for warning in table.warnings)
+    warnings = tuple(warning.about(printable(file.name)) for warning in table.warnings)
     return PilotLog(file.name, entries, dict(left_out), warnings)
 
 
@@ -88,7 +89,7 @@ def _entry(line: int, player: str, values: dict[str, float], left_out: dict[str,
             fault, size = None, math.nan
         elif math.isnan(size + seconds):
             fault = f"A blank {amount} or {time}"
-        elif not (time != "compute_s") * _SHORTEST_S <= seconds <= _LONGEST_S:
+        elif not (0 if time == "compute_s" else _SHORTEST_S) <= seconds <= _LONGEST_S:
             fault = f"A negative or absurd {time}"
         else:
             continue

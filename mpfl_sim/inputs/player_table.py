@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from mpfl_sim.base.errors import InputError, counted, in_source, listed, quoted
+from mpfl_sim.base.errors import InputError, counted, in_source, quoted
 from mpfl_sim.base.files import InputFile
+from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import BitRate, Bytes, Seconds
 from mpfl_sim.inputs.columns import Table, read_table
 from mpfl_sim.inputs.fields import Names, Share, fold
 from mpfl_sim.inputs.naming import QUEUE, Field, Naming
+from mpfl_sim.inputs.numbering import by_number
 from mpfl_sim.inputs.profiles import PROFILES
 from mpfl_sim.inputs.tables import Row, is_blank, is_summary
 from mpfl_sim.inputs.unread import Unread
@@ -38,7 +40,7 @@ class PlayerTable:
     rows: int
     columns: dict[str, tuple[Any, ...]] = field(hash=False)  # the keys that the file gives; None is a blank
     notes: tuple[str, ...]
-    warnings: tuple[str, ...]
+    warnings: tuple[Note, ...]
     unread: tuple[Unread, ...]
 
 
@@ -46,8 +48,7 @@ class PlayerTable:
 def read_player_table(file: InputFile, naming: Naming = Naming()) -> PlayerTable:
     with in_source(file.name):
         table = read_table(file, PLAYER_FIELDS, naming)
-        unread, notes = table.unread(), table.notes
-        for heading in (item.heading for item in unread if fold(item.heading) in _OF_THE_ALGORITHM):
+        for heading in (item.heading for item in table.unread if fold(item.heading) in _OF_THE_ALGORITHM):
             raise InputError(
                 'this belongs under [algorithm]. Set it there, and begin the name of the column with "note".',
                 f"column {quoted(heading)}",
@@ -56,19 +57,12 @@ def read_player_table(file: InputFile, naming: Naming = Naming()) -> PlayerTable
         gives = {key: key for key in table.places if key != "player"}
         if "player" in table.places and not _put_in_order(table):
             if "name" in gives:
-                notes.append("The players' ids are not used: the rows keep their order.")
+                table.notes.append("The players' ids are not used: the rows keep their order.")
             gives.setdefault("name", "player")
-        columns = {key: table.values(source) for key, source in gives.items()}
-    notes += [table.describe(gives[key], values) for key, values in columns.items()]
-    if unread:
-        notes.append(f"These columns are ignored: {listed(item.heading for item in unread)}.")
-    return PlayerTable(
-        len(table.rows),
-        {key: tuple(values) for key, values in columns.items()},
-        (f"The table has {counted(len(table.rows), 'player')}.", *notes),
-        tuple(table.warnings),
-        tuple(unread),
-    )
+        columns = {key: tuple(table.values(source)) for key, source in gives.items()}
+    described = [table.describe(gives[key], values) for key, values in columns.items()]
+    notes = (f"The table has {counted(len(table.rows), 'player')}.", *table.notes, *described, *table.describe_unread())
+    return PlayerTable(len(table.rows), columns, notes, tuple(table.warnings), table.unread)
 
 
 def _refuse_strays(table: Table) -> None:
@@ -87,30 +81,24 @@ def _refuse_strays(table: Table) -> None:
 
 def _put_in_order(table: Table) -> bool:
     """Whole numbers put the rows in order. Any other ids are names."""
-    matches = [re.fullmatch(r"([0-9]{1,9})(?:[.,]0)?", cell or "") for cell in table.values("player")]
-    if 2 * sum(map(bool, matches)) < len(matches):
+    labels = [label or "" for label in table.values("player")]
+    if not (numbering := by_number(labels, len(labels))):
         return False
-    numbered: dict[int, Row] = {}
-    for row, match in zip(table.rows, matches, strict=True):
-        if not match:
-            raise InputError(
-                f"{quoted(row.cells[table.places['player']])} is not a player's number, as the other rows have. "
-                'Give it one, or call the column "name".',
-                table.cells.place(row.line),
-            )
-        if (other := numbered.setdefault(int(match[1]), row)) is not row:
-            raise InputError(
-                f"player {int(match[1])} is also on {table.cells.place(other.line)}. Keep one.",
-                table.cells.place(row.line),
-            )
-    first = min(*numbered, 1)
-    numbers = range(first, first + len(matches))
-    if missing := [number for number in numbers if number not in numbered]:
+    rows: dict[int, Row] = {}
+    for row, label in zip(table.rows, labels, strict=True):
+        place, player = table.cells.place(row.line), numbering.players.get(label)
+        if player is None:
+            problem = f"{quoted(label)} is not a player's number, as the other rows have."
+            raise InputError(f'{problem} Give it one, or call the column "name".', place)
+        if (other := rows.setdefault(player, row)) is not row:
+            problem = f"player {player + numbering.first} is also on {table.cells.place(other.line)}."
+            raise InputError(f"{problem} Keep one.", place)
+    if missing := set(range(len(rows))) - rows.keys():
         raise InputError(
-            f"there is no row for player {missing[0]}. Number the players from 0 or 1 without gaps, "
-            'or call the column "name".'
+            f"there is no row for player {min(missing) + numbering.first}. Number the players from 0 or 1 without "
+            'gaps, or call the column "name".'
         )
-    shift = " The file counts from 1, so its player 1 is player 0 here." * first
+    shift = " The file counts from 1, so its player 1 is player 0 here." if numbering.first else ""
     table.notes.append(f"The rows are put in the order of the players' numbers.{shift}")
-    table.rows = [numbered[number] for number in numbers]
+    table.rows = [rows[player] for player in sorted(rows)]
     return True

@@ -6,13 +6,14 @@ from statistics import median
 
 from mpfl_sim.base.errors import InputError, counted, in_source, listed, quoted
 from mpfl_sim.base.files import InputFile
+from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import Seconds
-from mpfl_sim.inputs.columns import Table, find_header
+from mpfl_sim.inputs.columns import Table
 from mpfl_sim.inputs.fields import Names, is_json, read_json
 from mpfl_sim.inputs.links import END_FIELDS, LINK_FIELDS, read_ends
 from mpfl_sim.inputs.naming import ByKey, Naming, own_key
 from mpfl_sim.inputs.rtt_grid import Grid, grid_from_cells, grid_from_json, name_cell
-from mpfl_sim.inputs.tables import Cells, is_blank, is_number, read_cells, refuse_sheet
+from mpfl_sim.inputs.tables import Cells, Row, is_blank, is_number, read_cells, refuse_sheet
 from mpfl_sim.inputs.unread import Unread
 
 _MOST_COLUMNS = 100  # of a list of pairs
@@ -23,11 +24,9 @@ PAIR_FIELDS = END_FIELDS | {key: LINK_FIELDS[key] for key in ("rtt", "latency")}
 class RttMatrix:
     name: str
     sites: tuple[str, ...]
-    round_trips_s: dict[tuple[str, str], float] = field(
-        repr=False, hash=False
-    )  # by (row, column), without the blank cells
+    round_trips_s: dict[tuple[str, str], float] = field(repr=False, hash=False)  # by (row, column), without blanks
     notes: tuple[str, ...]
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Note, ...] = ()
     unread: tuple[Unread, ...] = ()
     ids: dict[str, str] | None = field(default=None, hash=False)
     factor: float = 1.0  # on every time
@@ -57,13 +56,13 @@ class RttMatrix:
 
 @lru_cache(maxsize=16)
 def read_rtt_matrix(file: InputFile, naming: Naming = Naming()) -> RttMatrix:
-    unread: list[Unread] = []
+    unread: tuple[Unread, ...] = ()
     with in_source(file.name):
         if is_json(file) and isinstance(document := read_json(file), dict):
             refuse_sheet(naming.sheet)
             grid = grid_from_json(document, _grid_unit(naming))
         elif pairs := _find_pairs(cells := read_cells(file, naming.sheet), naming):
-            grid, unread = _from_pairs(pairs, naming), pairs.unread()
+            grid, unread = _from_pairs(pairs, naming), pairs.unread
         else:
             grid = grid_from_cells(cells, _grid_unit(naming))
         rows, columns, times, notes, warnings, ids = grid
@@ -81,7 +80,7 @@ def read_rtt_matrix(file: InputFile, naming: Naming = Naming()) -> RttMatrix:
         notes.append(f"Off the diagonal, the 0 in {counted(zeros, 'cell')} is taken as no data.")
     if any(times.get((site, site)) for site in sites):
         notes.append("The diagonal is not zero: it gives the round trip within a site.")
-    return RttMatrix(file.name, sites, times, tuple(notes), tuple(warnings), tuple(unread), ids)
+    return RttMatrix(file.name, sites, times, tuple(notes), tuple(warnings), unread, ids)
 
 
 def _grid_unit(naming: Naming) -> str | None:
@@ -95,11 +94,10 @@ def _find_pairs(cells: Cells, naming: Naming) -> Table | None:
     width = len(cells.rows[-1].cells)
     firsts = {row.cells[0] for row in cells.rows if any(map(is_number, row.cells))}  # "TO" may be a matrix's site
 
-    def names_ends(row: tuple[str, ...]) -> bool:
-        wide = 2 < len(row) < _MOST_COLUMNS and (
-            cells.delimiter != " " or len(row) == width
-        )  # any title splits at its spaces
-        return wide and {own_key(cell, END_FIELDS) for cell in row if cell not in firsts} >= END_FIELDS.keys()
+    def names_ends(row: Row) -> bool:
+        fits = cells.delimiter != " " or len(row.cells) == width  # any title splits at its spaces
+        keys = (own_key(cell, END_FIELDS) for cell in row.cells if cell not in firsts)
+        return fits and 2 < len(row.cells) < _MOST_COLUMNS and set(keys) >= END_FIELDS.keys()
 
     def is_pair(row: tuple[str, ...]) -> bool:
         return len(row) == 3 and is_number(row[2]) and not any(is_number(cell) or is_blank(cell) for cell in row[:2])
@@ -117,7 +115,7 @@ def _find_pairs(cells: Cells, naming: Naming) -> Table | None:
     for chosen, other in (("rtt", "latency"), ("latency", "rtt")):
         if chosen in naming.columns and other not in naming.columns:
             del fields[other]
-    return Table(cells, find_header(cells, fields, naming), fields, naming)
+    return Table(cells, fields, naming)
 
 
 def _from_pairs(table: Table, naming: Naming) -> Grid:
@@ -141,9 +139,11 @@ def _from_pairs(table: Table, naming: Naming) -> Grid:
         notes.append(f"The other direction stands in for {counted(len(mirrored), 'missing one')}.")
     warnings = list(table.warnings)
     if zeros := sum(time == 0 and a != b for (a, b), time in zip(ends, values, strict=True)):
-        warnings.append(f"The time of 0 in {counted(zeros, 'row')} is taken as no data. Write a small one, or a blank.")
+        text = f"The time of 0 in {counted(zeros, 'row')} is taken as no data. Write a small one, or a blank."
+        warnings.append(Note("file-zero-time", text))
     if key == "latency" and key not in naming.columns:
         heading = quoted(table.columns[key].heading)
-        warnings.append(f"{heading} is read as one way. If it holds round trips, set columns = {{ rtt = {heading} }}.")
+        text = f"{heading} is read as one way. If it holds round trips, set columns = {{ rtt = {heading} }}."
+        warnings.append(Note("file-one-way", text))
     sites = list(dict.fromkeys(site for pair in ends for site in pair))
     return Grid(sites, sites, times | mirrored, notes, warnings)

@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any, NamedTuple
 
 from mpfl_sim.base.errors import InputError, at_key, listed, quoted
+from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import BitRate, Seconds
-from mpfl_sim.inputs.fields import fold, read_quantity, read_unit, stated_time_unit, unit_among
+from mpfl_sim.inputs.fields import fold, read_quantity, read_unit, unit_in
 from mpfl_sim.inputs.tables import TOP_ROWS, Cells, Row, is_blank, is_number, is_summary
 
 
@@ -18,7 +19,7 @@ class Grid(NamedTuple):
     columns: list[str]
     times: dict[tuple[str, str], float]  # without the blank cells
     notes: list[str]
-    warnings: list[str]
+    warnings: list[Note]
     ids: dict[str, str] | None = None  # other names of the sites
 
 
@@ -36,8 +37,8 @@ def grid_from_json(document: dict[str, Any], unit: str | None) -> Grid:
         for b, value in row.items():
             if not is_blank(str(value).strip()):
                 with at_key(name_cell(a, b)):
-                    times[a, same.get(b) or same.get(fold(b), b)] = _time(value, unit)
-    columns = dict.fromkeys(same.get(b) or same.get(fold(b), b) for row in data.values() for b in row)
+                    times[a, same(b)] = _time(value, unit)
+    columns = dict.fromkeys(same(b) for row in data.values() for b in row)
     return Grid(list(data), list(columns), times, [f"Bare numbers are round trips in {unit}."], [])
 
 
@@ -51,26 +52,23 @@ def grid_from_cells(cells: Cells, given_unit: str | None) -> Grid:
     # Notes under the table have words in the first cell only, and a row of units has no name.
     heads = set(map(fold, names[1:]))
     if not body[0].cells[0] and not any(map(is_number, body[0].cells)):
-        units = tuple(
-            stated_time_unit([f"({a.strip('()[]')})"]) or b for a, b in zip(body.pop(0).cells, units, strict=True)
-        )
+        below = (_time_unit(f"({cell.strip('()[]')})") for cell in body.pop(0).cells)
+        units = tuple(own or above for own, above in zip(below, units, strict=True))
     body = [row for row in body if any(row.cells[1:]) or fold(row.cells[0]) in heads]
     body = [row for row in body if not is_summary(row.cells[0])]
     rows = _unique((cells.place(row.line), row.cells[0]) for row in body)
     same = _same_site(rows)
     # A column of remarks has neither a site's name nor numbers.
-    named = [k for k, b in enumerate(names) if k and (fold(b) in same or any(is_number(row.cells[k]) for row in body))]
-    columns = _unique(
-        (cells.place(header.line), same.get(names[k]) or same.get(fold(names[k]), names[k])) for k in named
-    )
-    unit = given_unit or stated_time_unit([corner, *title]) or next(filter(None, units), "ms")
+    named = [k for k, b in enumerate(names) if k and (same(b) in rows or any(is_number(row.cells[k]) for row in body))]
+    columns = _unique((cells.place(header.line), same(names[k])) for k in named)
+    unit = given_unit or next(filter(None, (*map(_time_unit, (corner, *title)), *units)), "ms")
     times = {}
     for line, row in body:
         for k, b in zip(named, columns, strict=True):
             if not is_blank(row[k]):
                 with at_key(f"{cells.place(line)}, column {quoted(b)}"):
                     times[row[0], b] = _time(cells.plain(row[k]), given_unit or units[k] or unit)
-    notes, warnings = [*cells.notes(header.line), f"Bare numbers are round trips in {unit}."], cells.warnings()
+    notes, warnings = [*cells.notes(header.line), f"Bare numbers are round trips in {unit}."], list(cells.warnings)
     if ignored := [b for k, b in enumerate(names) if k and b and k not in named]:
         notes.append(f"These columns hold no times and are ignored: {listed(ignored)}.")
     ids = None
@@ -78,10 +76,8 @@ def grid_from_cells(cells: Cells, given_unit: str | None) -> Grid:
         ids = {str(number): site for number, site in enumerate(rows)}
         notes.append(f'The rows have no names. Their sites are "0" to "{len(rows) - 1}".')
         if any(times.get((a, a), 0) > time > 0 for (a, _), time in times.items()):
-            warnings.append(
-                "This is read as a matrix with no names, but its diagonal is not the least in each row. "
-                "If it is a list of pairs, set columns."
-            )
+            text = "This is read as a matrix with no names, but its diagonal is not the least in each row."
+            warnings.append(Note("file-unnamed-matrix", f"{text} If it is a list of pairs, set columns."))
     return Grid(rows, columns, times, notes, warnings, ids)
 
 
@@ -130,7 +126,7 @@ def _bare_square(cells: Cells) -> tuple[Row, list[Row]] | None:
 def _named(cells: Cells) -> tuple[Row, list[Row]]:
     """The header names the most sites of the first column, or else is the last row of words."""
     firsts = {fold(row.cells[0]) for row in cells.rows} - {""}
-    header = cells.header(lambda row: len(firsts.intersection(fold(_split_unit(cell)[0]) for cell in row[1:])))
+    header = cells.header(lambda row: len(firsts.intersection(fold(_split_unit(cell)[0]) for cell in row.cells[1:])))
     if header is None:
         start = next((k for k, row in enumerate(cells.rows) if any(map(is_number, row.cells[1:]))), 0)
         header = cells.rows[start - 1] if start else None
@@ -158,9 +154,10 @@ def _unique(names: Iterable[tuple[str, str]]) -> list[str]:
     return list(found)
 
 
-def _same_site(rows: Iterable[str]) -> dict[str, str]:
+def _same_site(rows: Iterable[str]) -> Callable[[str], str]:
     """The row of each site, by its exact name and by its folded one, as the header may spell it otherwise."""
-    return {fold(name): name for name in rows} | {name: name for name in rows}
+    known = {fold(name): name for name in rows} | {name: name for name in rows}
+    return lambda name: known.get(name) or known.get(fold(name), name)
 
 
 def _refuse_other_measures(corner: str, title: list[str]) -> None:
@@ -170,15 +167,19 @@ def _refuse_other_measures(corner: str, title: list[str]) -> None:
         raise InputError(
             'the heading speaks of one-way times, and round trips are needed. Double them, and write "RTT".'
         )
-    if unit_among(corner, BitRate) or re.search(r"(?i)[(\[_ ](km|miles?)\b", corner):
+    if unit_in(corner, BitRate) or re.search(r"(?i)[(\[_ ](km|miles?)\b", corner):
         raise InputError(f"{quoted(corner)} is not a time. Give a matrix of round-trip times.")
 
 
 def _split_unit(heading: str) -> tuple[str, str | None]:
     """A column may be headed "Paris (ms)"."""
     found = re.fullmatch(r"(.+?) ?([(\[][^()\[\]]+[)\]])", heading)
-    unit = found and stated_time_unit([found[2]])
+    unit = found and _time_unit(found[2])
     return (found[1], unit) if found and unit else (heading, None)
+
+
+def _time_unit(text: str) -> str | None:
+    return unit_in(text, Seconds, prose=True)
 
 
 def _time(value: object, unit: str) -> float:

@@ -8,16 +8,18 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from statistics import multimode
 from typing import Any, NamedTuple
 
 from mpfl_sim.base.errors import InputError, quoted
 from mpfl_sim.base.files import InputFile
+from mpfl_sim.base.notes import Note
 from mpfl_sim.inputs.fields import Exact, is_json, is_workbook, read_json
 from mpfl_sim.inputs.workbook import read_sheet
 
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _NO_DATA = {"", "-", "--", "–", "—", "?", "n/a", "#n/a", "na", "nan", "none", "null"}
-_SAMPLE_ROWS, TOP_ROWS = 200, 50
+_SAMPLE_ROWS, TOP_ROWS, _TOP_COMMENTS = 200, 50, 100
 
 _NUMBER = re.compile(r"([+-]?[.,]?\d(?:[\d.,]|[ '’](?=\d{3}))*)([eE][+-]?\d+)?\s*([^\d.,]*)")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '’])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
@@ -46,7 +48,7 @@ class Cells:
     comments: tuple[Row, ...] = ()
     delimiter: str = ""
     form: str = ""  # a sentence on a table that is not delimited text
-    doubts: tuple[str, ...] = ()
+    warnings: tuple[Note, ...] = ()
     row_noun: str = "line"
 
     def __post_init__(self) -> None:
@@ -58,16 +60,20 @@ class Cells:
 
     def refusal(self, problem: str) -> InputError:
         """For a table that is not there, and may be on another sheet."""
-        return InputError(" ".join((problem, *self.doubts)))
+        return InputError(" ".join((problem, *(warning.text for warning in self.warnings))))
 
-    def header(self, score: Callable[[tuple[str, ...]], int]) -> Row | None:
-        """The first row near the top with the highest score, if that is above 0.
+    def header(self, score: Callable[[Row], Any], any_comment: bool = False) -> Row | None:
+        """The first row near the top with the highest score. One that cannot be the header scores 0 or None.
 
         The comment just above the rows is their header if it is a better one. NumPy saves tables so.
         """
         above = [row for row in self.comments if row.line < self.rows[0].line]
-        best = max((*self.rows[:TOP_ROWS], *above[-1:]), key=lambda row: score(row.cells))
-        return best if score(best.cells) > 0 else None
+        comments = self.comments[:_TOP_COMMENTS] if any_comment else above[-1:]
+        return max(filter(score, (*self.rows[:TOP_ROWS], *comments)), key=score, default=None)
+
+    def no_header(self, line: int) -> Row:
+        """Empty headings, for rows that begin on that line."""
+        return Row(line - 1, ("",) * max(multimode(len(row.cells) for row in self.rows if row.line >= line)))
 
     def title(self, line: int) -> list[str]:
         """The text of the rows and comments above a line, nearest first."""
@@ -94,23 +100,13 @@ class Cells:
         """How the file was split, given that the table proper begins on that line."""
         notes = [self.form] if self.form else []
         if self.delimiter and any(len(row.cells) > 1 for row in self.rows if row.line >= line):
-            commas = ", with decimal commas" * (self._decimal_marks == {","})
+            commas = ", with decimal commas" if self.decimal_marks == {","} else ""
             notes.append(f"Cells are separated by {_DELIMITERS[self.delimiter]}{commas}.")
         if self.rows[0].line < line:
             notes.append(f"The text above {self.place(line)} is taken as a title.")
         if self.delimiter and any(row.line != line for row in self.comments):
             notes.append('Lines that begin with "#" are taken as comments.')
         return notes
-
-    def warnings(self) -> list[str]:
-        found = list(self.doubts)
-        if self.delimiter == ";" and not self._decimal_marks:
-            found += [
-                f"The comma in {quoted(number)} is taken as a decimal one. If it marks thousands, remove it."
-                for number in self._numbers()
-                if "," in number and _EITHER_WAY.fullmatch(number)
-            ][:1]
-        return found
 
     def plain(self, cell: str) -> str:
         """A cell with its number in the usual form: "1.234,5 ms" becomes "1234.5 ms"."""
@@ -119,9 +115,9 @@ class Cells:
             return cell
         digits = match[1]
         if either := _EITHER_WAY.fullmatch(digits):
-            if len(self._decimal_marks) == 1:
-                digits = digits if either[1] in self._decimal_marks else digits.replace(either[1], "")
-            elif either[1] != ("," if self.delimiter == ";" else "."):
+            if len(self.decimal_marks) == 1:
+                digits = digits if either[1] in self.decimal_marks else digits.replace(either[1], "")
+            elif either[1] == "," or self.delimiter == ";":
                 whole, part = digits.split(either[1])
                 raise InputError(
                     f"the {quoted(either[1])} in {quoted(cell)} could mark thousands or decimals. "
@@ -131,16 +127,12 @@ class Cells:
             digits = digits.replace(grouped[1], "")
         return f"{digits.replace(',', '.')}{match[2] or ''} {match[3]}".strip()
 
-    def _numbers(self) -> Iterator[str]:
-        """The digits and marks of each number that was written as text."""
-        cells = (cell for row in self.rows for cell in row.cells if not isinstance(cell, Exact))
-        return (match[1] for match in map(_NUMBER.fullmatch, cells) if match)
-
     @cached_property
-    def _decimal_marks(self) -> set[str]:
+    def decimal_marks(self) -> set[str]:
         """The decimal marks that follow from the numbers that can be read in only one way."""
         marks: set[str] = set()
-        for number in self._numbers():
+        written = (cell for row in self.rows for cell in row.cells if not isinstance(cell, Exact))
+        for number in (match[1] for match in map(_NUMBER.fullmatch, written) if match):
             found = re.findall("[.,]", number)
             if found and found.count(found[-1]) == 1:
                 marks.update(() if _EITHER_WAY.fullmatch(number) else found[-1])
@@ -167,8 +159,8 @@ def is_summary(label: str) -> bool:
 def read_cells(file: InputFile, sheet: str | None = None, delimiter: str | None = None) -> Cells:
     """Errors name a line, and the caller adds the file's name."""
     if is_workbook(file):
-        name, rows, doubts = read_sheet(file, sheet)
-        return Cells(tuple(_tidy(rows)), form=f"The sheet {quoted(name)} is read.", doubts=doubts, row_noun="row")
+        name, rows, warnings = read_sheet(file, sheet)
+        return Cells(tuple(_tidy(rows)), form=f"The sheet {quoted(name)} is read.", warnings=warnings, row_noun="row")
     refuse_sheet(sheet)
     if is_json(file):
         return json_cells(read_json(file))
@@ -219,8 +211,9 @@ def _markdown(lines: list[str], start: int) -> Cells:
     rows = _tidy((k + 1, cells(lines[k])) for k in range(start, end) if not _RULE.fullmatch(lines[k]))
     title = _tidy((k + 1, [line]) for k, line in enumerate(lines[:start]))
     more = next((k + 1 for k in range(end, len(lines)) if "|" in lines[k]), None)
-    doubts = (f"Only the first table is read, and not the rows from line {more} on. Keep one table in the file.",)
-    return Cells(tuple(rows), tuple(title), form="This is a Markdown table.", doubts=doubts if more else ())
+    text = f"Only the first table is read, and not the rows from line {more} on. Keep one table in the file."
+    warnings = (Note("file-several-tables", text),) if more else ()
+    return Cells(tuple(rows), tuple(title), form="This is a Markdown table.", warnings=warnings)
 
 
 def _find_delimiter(text: str) -> str:

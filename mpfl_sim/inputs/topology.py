@@ -9,7 +9,8 @@ from typing import Any
 
 from mpfl_sim.base.errors import InputError, at_key, counted, in_source, listed, name_link, quoted, suggest
 from mpfl_sim.base.files import InputFile
-from mpfl_sim.inputs.columns import Table, find_header, header_score
+from mpfl_sim.base.notes import Note
+from mpfl_sim.inputs.columns import Table, header_score
 from mpfl_sim.inputs.fields import Names, fold
 from mpfl_sim.inputs.graph_formats import Ends, RawGraph, node_link, parse_graph
 from mpfl_sim.inputs.links import (
@@ -48,7 +49,7 @@ class Topology:
     edges: tuple[Edge, ...]
     notes: tuple[str, ...] = ()
     ids: dict[str, str] = field(default_factory=dict, hash=False)  # the site of each node id in the file
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Note, ...] = ()
     unread: tuple[Unread, ...] = ()  # of the links, each with the gaps that it could fill
     unread_at_sites: tuple[Unread, ...] = ()
     loops: tuple[str, ...] = ()  # the sites whose link to themselves was left out
@@ -125,19 +126,15 @@ def _from_edge_list(file: InputFile, fields: Fields, naming: Naming) -> Topology
             'this is not GML, GraphML or node-link JSON, nor an edge list with the headings "source" and "target". '
             "For an edge list, name its columns, as in columns = { source = 1, target = 2 }."
         )
-    table = Table(cells, find_header(cells, fields, naming), fields, naming)
+    table = Table(cells, fields, naming)
     columns = {key: table.values(key) for key in table.places if key not in END_FIELDS}
     links = [
         (a, b, {key: values[row] for key, values in columns.items() if values[row] is not None}, True)
         for row, (a, b) in enumerate(read_ends(table))
     ]
-    notes = [*table.notes, *(table.describe(key, values) for key, values in columns.items())]
+    notes = [*table.notes, *(table.describe(key, values) for key, values in columns.items()), *table.describe_unread()]
     kinds = {frozenset(values): values for _, _, values, _ in links}.values()  # of links, by the keys that they have
-    unread = [
-        Unread(name, frozenset().union(*(gaps(values, keys) for values in kinds))) for name, keys in table.unread()
-    ]
-    if unread:
-        notes.append(f"These columns are ignored: {listed(item.heading for item in unread)}.")
+    unread = [Unread(name, frozenset().union(*(gaps(values, keys) for values in kinds))) for name, keys in table.unread]
     sites: dict[str, Position | None] = dict.fromkeys(site for link in links for site in link[:2])
     return _topology(file.name, sites, links, notes, table.warnings, unread=tuple(unread))
 
@@ -148,7 +145,7 @@ def _from_graph(graph: RawGraph, name: str, naming: Naming) -> Topology:
         raise InputError("the graph has no nodes. Add some, or name another file.")
     notes: list[str] = []
     ids = _name_sites(graph, notes)
-    sites = _place_sites(graph, ids, notes)
+    sites, drawn = _place_sites(graph, ids, notes)
     reader = AttributeReader(dict.fromkeys(name for link in graph.links for name in link.attributes), naming)
     links: list[_Link] = []
     for number, (a, b, attributes, directed) in enumerate(graph.links, 1):
@@ -158,8 +155,8 @@ def _from_graph(graph: RawGraph, name: str, naming: Naming) -> Topology:
         with at_key(name_link(ids[a], ids[b])):
             links.append((ids[a], ids[b], reader.read(attributes) if a != b else {}, directed))
     warnings = list(graph.warnings)
-    if _DRAWN in notes and any(values.keys() & {"latency", "rtt", "length"} == {"length"} for _, _, values, _ in links):
-        warnings.append(_DRAWN)
+    if drawn and any(values.keys() & {"latency", "rtt", "length"} == {"length"} for _, _, values, _ in links):
+        warnings.append(Note("file-drawn-lengths", _DRAWN))
     unread = tuple(reader.finish(notes, warnings))
     return _topology(name, sites, links, notes, warnings, ids=ids, unread=unread, unread_at_sites=_at_sites(graph))
 
@@ -175,7 +172,12 @@ def _at_sites(graph: RawGraph) -> tuple[Unread, ...]:
 
 
 def _topology(
-    name: str, sites: dict[str, Position | None], links: list[_Link], notes: list[str], warnings: list[str], **more: Any
+    name: str,
+    sites: dict[str, Position | None],
+    links: list[_Link],
+    notes: list[str],
+    warnings: list[Note],
+    **more: Any,
 ) -> Topology:
     edges: list[Edge] = []
     arcs, loops, listed_ways = [], [], {(a, b) for a, b, _, directed in links if directed}
@@ -188,14 +190,15 @@ def _topology(
             raise InputError(
                 "its way back is given twice, by a reverse value and as a link of its own. Keep one.", name_link(a, b)
             )
-        arcs += [len(edges)] * (directed and len(found) == 1)
+        if directed and len(found) == 1:
+            arcs.append(len(edges))
         edges += found
     if loops:
         notes.append(f"Left out: {counted(len(loops), 'link')} from a site to itself.")
     pair_directions(edges, arcs, notes, warnings)
     whole = [edge for edge in edges if not edge.one_way or edge.source < edge.target]  # one direction of each
     pairs = len({frozenset((edge.source, edge.target)) for edge in whole})
-    parallel = f", between {counted(pairs, 'pair')} of sites" * (pairs < len(whole))
+    parallel = f", between {counted(pairs, 'pair')} of sites" if pairs < len(whole) else ""
     notes.insert(0, f"The graph has {counted(len(sites), 'site')} and {counted(len(whole), 'link')}{parallel}.")
     untimed = [edge for edge in whole if edge.latency_s is None and edge.length_km is None]
     placed = sum(bool(sites[edge.source] and sites[edge.target]) for edge in untimed)
@@ -229,19 +232,20 @@ def _name_sites(graph: RawGraph, notes: list[str]) -> dict[str, str]:
     return labels
 
 
-def _place_sites(graph: RawGraph, ids: dict[str, str], notes: list[str]) -> dict[str, Position | None]:
+def _place_sites(graph: RawGraph, ids: dict[str, str], notes: list[str]) -> tuple[dict[str, Position | None], bool]:
+    """Each site's place on Earth, and whether the file has only a drawing."""
     sites: dict[str, Position | None] = {}
     for node, attributes in graph.nodes:
         with at_key(f"site {quoted(ids[node])}"):
             sites[ids[node]] = read_position(attributes)
     pos = {ids[node]: place for node, attributes in graph.nodes if (place := read_pos(attributes))}
-    if pos and not any(sites.values()):
-        if is_map(list(pos.values())):
-            sites.update(pos)
-            notes.append('Coordinates are read from "pos", longitude first.')
-        else:
-            notes.append(_DRAWN)
+    only_pos = bool(pos) and not any(sites.values())
+    if drawn := only_pos and not is_map(list(pos.values())):
+        notes.append(_DRAWN)
+    elif only_pos:
+        sites.update(pos)
+        notes.append('Coordinates are read from "pos", longitude first.')
     unplaced = [site for site, place in sites.items() if place is None]
     if 0 < len(unplaced) < len(sites):
         notes.append(f"No coordinates are given for {counted(len(unplaced), 'site')}: {listed(unplaced)}.")
-    return sites
+    return sites, drawn

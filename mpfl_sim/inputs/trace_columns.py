@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from mpfl_sim.base.errors import InputError, listed
 from mpfl_sim.base.units import BitRate, Bytes, Seconds
-from mpfl_sim.inputs.columns import find_header, no_header
-from mpfl_sim.inputs.fields import after, is_unit, unit_among, words
+from mpfl_sim.inputs.columns import find_header
+from mpfl_sim.inputs.fields import after, is_unit, unit_in, words
 from mpfl_sim.inputs.naming import ByKey, Field, Naming, own_key
-from mpfl_sim.inputs.tables import TOP_ROWS, Cells, Row, is_number
+from mpfl_sim.inputs.tables import Cells, Row, is_number
 from mpfl_sim.inputs.unread import direction
 
 _TIMES = ("t", "time_stamp", "ts", "elapsed", "elapsed_time", "start", "start_time", "date_time")
@@ -38,30 +38,27 @@ def named_header(cells: Cells) -> Row | None:
     split = (row for row in cells.rows if len(row.cells) > 1)
     first = next((row for row in split if sum(map(is_number, row.cells)) > len(row.cells) / 2), cells.rows[-1])
 
-    def fits(row: Row) -> bool:
+    def score(row: Row) -> tuple[int, int] | None:
         loose = cells.delimiter == " " or row in cells.comments  # so any sentence splits into cells
         wide = len(row.cells) == len(first.cells) or not loose
         if row.line >= first.line or not wide or len(row.cells) < 2 or any(map(is_number, row.cells)):
-            return False
+            return None
         # Of two columns in the usual order, one known heading is enough.
         clocks, loads = _clocks(row.cells), _loads(row.cells)
-        return bool(clocks and (loads or len(row.cells) > 2)) or (len(row.cells) == 2 and (0 in clocks or 1 in loads))
-
-    def rank(row: Row) -> tuple[int, int]:
+        fits = (clocks and (loads or len(row.cells) > 2)) or (len(row.cells) == 2 and (0 in clocks or 1 in loads))
         named = (any(_begins(cell, key) for cell in row.cells for key in keys) for keys in (_CLOCKS, _LOADS))
-        return sum(named), row.line
+        return (sum(named), row.line) if fits else None
 
-    return max(filter(fits, (*cells.rows[:TOP_ROWS], *cells.comments[:100])), key=rank, default=None)
+    return cells.header(score, any_comment=True)
 
 
 def choose_columns(cells: Cells, naming: Naming) -> tuple[Row, ByKey]:
     """The header, and the columns of one of `_CLOCKS` and one of `_LOADS`."""
     by_name = any(isinstance(name, str) for name in naming.columns.values())
     header = None if by_name else named_header(cells)
-    if header is None:
-        header = (
-            find_header(cells, TRACE_FIELDS, naming) if naming.columns else no_header(cells, first_data_row(cells).line)
-        )
+    if header is None and naming.columns:
+        header = find_header(cells, TRACE_FIELDS, naming)
+    header = header or cells.no_header(first_data_row(cells).line)
     headings, chosen = header.cells, ByKey(naming.columns)
     below = cells.rows[-1].cells
     for keys, found, usual in ((_CLOCKS, _clocks(headings), 0), (_LOADS, _loads(headings, below), 1)):
@@ -108,8 +105,8 @@ def _clocks(headings: Sequence[str]) -> dict[int, str]:
     return named or {
         place: "time"
         for place, heading in enumerate(headings)
-        if (unit_among(heading, Seconds) or re.search(r"(?i)date|time", heading))
-        and not unit_among(heading, BitRate)
+        if (unit_in(heading, Seconds) or re.search(r"(?i)date|time", heading))
+        and not unit_in(heading, BitRate)
         and not re.search("(?i)latency|delay|rtt|ping|jitter|speed", heading)
     }
 
@@ -119,7 +116,7 @@ def _loads(headings: Sequence[str], sample: Sequence[str] = ()) -> dict[int, str
 
     def hinted(place: int, heading: str) -> bool:
         said, cell = " ".join(words(heading)).lower(), "".join(sample[place : place + 1])
-        if unit_among(heading, BitRate) or (is_number(cell) and is_unit(cell.lstrip("0123456789., "), BitRate)):
+        if unit_in(heading, BitRate) or (is_number(cell) and is_unit(cell.lstrip("0123456789., "), BitRate)):
             return True
         return bool(
             re.search(r"bit ?rate|throughput|goodput|bandwidth", said)

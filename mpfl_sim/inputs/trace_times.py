@@ -1,4 +1,4 @@
-"""A trace's times: dates, the doubts about bare numbers, and their order."""
+"""A trace's times: dates, bare numbers, and their order."""
 
 import re
 from datetime import datetime
@@ -6,6 +6,7 @@ from itertools import pairwise
 from statistics import median
 
 from mpfl_sim.base.errors import InputError, counted, quoted
+from mpfl_sim.base.notes import Note
 from mpfl_sim.inputs.columns import Table
 from mpfl_sim.inputs.fields import Exact, words
 from mpfl_sim.inputs.naming import own_key
@@ -45,7 +46,7 @@ def instants(table: Table, time_format: str | None) -> tuple[list[float], bool]:
     return [(date - dates[0]).total_seconds() for date in dates], True
 
 
-def doubt_bare_times(table: Table, clock: str, times: list[float], periods: bool) -> None:
+def check_bare_times(table: Table, clock: str, times: list[float], periods: bool) -> None:
     """Nothing says that they are seconds."""
     column = table.columns[clock]
     if column.stated or not table.rows[-1].cells[table.places[clock]][-1].isdigit():
@@ -61,10 +62,8 @@ def doubt_bare_times(table: Table, clock: str, times: list[float], periods: bool
     days = not periods and _SERIAL_DAYS[0] < times[0] < _SERIAL_DAYS[1] and step < 0.05
     if step >= _LONG_STEP or days or odd:
         other = 'a spreadsheet\'s days, set time_unit = "d"' if days else 'milliseconds, set time_unit = "ms"'
-        table.warnings.append(
-            f"The times have no unit, and are read as seconds, in steps of {step:.6g}. If they are {other}. "
-            'If they are seconds, set it to "s".'
-        )
+        text = f"The times have no unit, and are read as seconds, in steps of {step:.6g}. If they are {other}."
+        table.warnings.append(Note("file-bare-times", f'{text} If they are seconds, set it to "s".'))
 
 
 def check_order(table: Table, times: list[float], rates: list[float], surely_times: bool) -> None:
@@ -81,7 +80,6 @@ def check_order(table: Table, times: list[float], rates: list[float], surely_tim
         if later == earlier and rates[k] not in (rates[k + 1], *rates[max(k - 1, 0) : k]):
             lost.append(table.rows[k].line)
     if lost:
-        table.warnings.append(
-            f"The rate of {counted(len(lost), 'row')} is not used, as the next row has the same time "
-            f"(first on {table.cells.place(lost[0])}). Give finer times, or keep one row for each."
-        )
+        text = f"The rate of {counted(len(lost), 'row')} is not used, as the next row has the same time"
+        remedy = "Give finer times, or keep one row for each."
+        table.warnings.append(Note("file-repeated-time", f"{text} (first on {table.cells.place(lost[0])}). {remedy}"))

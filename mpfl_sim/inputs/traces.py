@@ -9,16 +9,17 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from mpfl_sim.base.errors import InputError, at_key, counted, in_source, listed, quoted, suggest
+from mpfl_sim.base.errors import InputError, counted, in_source, quoted, suggest
 from mpfl_sim.base.files import InputFile
 from mpfl_sim.base.looping_rate import Trace
+from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import BitRate, Bytes, Seconds
 from mpfl_sim.inputs.columns import Table
-from mpfl_sim.inputs.fields import find_unit, is_json, read_json, read_unit, stated_time_unit, unit_among
+from mpfl_sim.inputs.fields import is_json, read_json, read_unit, unit_in
 from mpfl_sim.inputs.naming import ByKey, Naming, heading_unit, own_key
 from mpfl_sim.inputs.tables import Cells, json_cells, read_cells, refuse_sheet
 from mpfl_sim.inputs.trace_columns import TRACE_FIELDS, choose_columns, first_data_row, named_header
-from mpfl_sim.inputs.trace_times import check_order, doubt_bare_times, instants
+from mpfl_sim.inputs.trace_times import check_bare_times, check_order, instants
 from mpfl_sim.inputs.unread import Unread, direction
 
 FORMATS = ("mahimahi", "table", "periods")
@@ -32,24 +33,23 @@ class TraceKeys(NamedTuple):
     """What a scenario says of a trace's file."""
 
     format: str | None = None
-    unit: str | None = None  # of bare rates
-    time_unit: str | None = None  # of bare times or durations
     time_format: str | None = None
     naming: Naming = Naming()
 
 
 class TraceFile(NamedTuple):
     trace: Trace
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Note, ...] = ()
     heading: str = ""  # of the rates, unless the scenario chose it
     unread: tuple[Unread, ...] = ()
 
-    def doubts(self, link: str) -> list[str]:
+    def warnings_as(self, link: str) -> list[Note]:
         """Its warnings as a player's "uplink" or "downlink"."""
         if direction(self.heading) in (None, link):
             return list(self.warnings)
-        doubt = f"{quoted(self.heading)} was measured in the other direction, but feeds players.{link}."
-        return [*self.warnings, f"{doubt} If that is meant, name the rate's column in columns."]
+        text = f"{quoted(self.heading)} was measured in the other direction, but feeds players.{link}."
+        remedy = "If that is meant, name the rate's column in columns."
+        return [*self.warnings, Note("file-other-direction", f"{text} {remedy}")]
 
 
 @lru_cache(maxsize=1024)
@@ -72,11 +72,7 @@ def _check(keys: TraceKeys) -> None:
     if keys.format is not None and keys.format not in FORMATS:
         raise InputError(f"{quoted(keys.format)} is unknown. {suggest(keys.format, FORMATS)}", "format")
     keys.naming.check(TRACE_FIELDS)
-    for key, kind, same in (("unit", BitRate, {"rate"}), ("time_unit", Seconds, {"time", "duration"})):
-        with at_key(key):
-            if (unit := getattr(keys, key)) is not None and read_unit(unit, kind) and same & keys.naming.units.keys():
-                raise InputError("units gives this too. Keep one of the two.")
-    if keys.time_format and (keys.time_unit or "time" in keys.naming.units):
+    if keys.time_format and "time" in keys.naming.units:
         raise InputError("dates have no unit. Keep this, or the unit of the times.", "time_format")
 
 
@@ -101,9 +97,9 @@ def _iperf3(document: dict[str, Any], keys: TraceKeys) -> TraceFile:
     columns = ByKey({"duration": "duration_s"} | ({} if chosen.keys() & {"rate", "bytes"} else load) | dict(chosen))
     found = _from_cells(json_cells(periods), keys._replace(naming=keys.naming._replace(columns=columns)))
     note = f"This is iperf3's JSON, without its {counted(len(sums) - len(kept), 'omitted interval')}."
-    doubts = [f"The test may be cut short:{failure}"] * bool(failure)
+    cut = [Note("file-cut-short", f"The test may be cut short:{failure}")] if failure else []
     trace = replace(found.trace, notes=(note, *found.trace.notes))
-    return TraceFile(trace, (*found.warnings, *doubts), "download (iperf3 --reverse)" if reverse and not chosen else "")
+    return TraceFile(trace, (*found.warnings, *cut), "download (iperf3 --reverse)" if reverse and not chosen else "")
 
 
 def _from_cells(cells: Cells, keys: TraceKeys) -> TraceFile:
@@ -111,8 +107,8 @@ def _from_cells(cells: Cells, keys: TraceKeys) -> TraceFile:
     if slots or not (keys.format or keys.naming.columns or named_header(cells)):
         first = first_data_row(cells)
         if slots or len(first.cells) == len(cells.rows[-1].cells) == 1:
-            _refuse_doubtful_slots(cells, first.line, keys)
-            return TraceFile(_mahimahi(cells, first.line), cells.doubts)
+            _refuse_half_a_table(cells, first.line, keys)
+            return TraceFile(_mahimahi(cells, first.line), cells.warnings)
     table, clock, load = _table(cells, keys)
     heading = table.columns[clock].heading
     if (keys.format, clock) == ("table", "duration"):
@@ -128,7 +124,7 @@ def _from_cells(cells: Cells, keys: TraceKeys) -> TraceFile:
         if math.isinf(value):
             raise table.fault(row, load, "a trace's rate cannot be unlimited. Give a number.")
     if not dated:
-        doubt_bare_times(table, clock, times, periods)
+        check_bare_times(table, clock, times, periods)
     if periods:
         amount = "a rate" if load == "rate" else "bytes"
         how = f"Read as {counted(len(times), 'period')}, each with a duration and {amount}."
@@ -137,52 +133,45 @@ def _from_cells(cells: Cells, keys: TraceKeys) -> TraceFile:
     else:
         how = f"Read as {counted(len(times), 'row')}: a rate holds until the next, and the last ends the loop."
         rates = [rate / 8 for rate in loads[:-1]]
-        check_order(
-            table,
-            times,
-            loads,
-            bool(keys.format or "time" in keys.naming.columns or dated or own_key(heading, TRACE_FIELDS)),
-        )
+        surely_times = keys.format or "time" in keys.naming.columns or dated or own_key(heading, TRACE_FIELDS)
+        check_order(table, times, loads, bool(surely_times))
         if times[0]:
             table.notes.append(f"The first time, {Seconds(times[0])}, counts as 0.")
         times = [time - times[0] for time in times]
     rate_unit = table.columns[load].unit
     units = "The times are dates" if dated else f"Bare times are in {table.columns[clock].unit}"
     units += f", and bare {'rates' if load == 'rate' else 'sizes'} in {rate_unit}." if rate_unit else "."
-    if unread := table.unread():
-        table.notes.append(f"Not used: {listed(item.heading for item in unread)}.")
+    notes = [how, units, *table.notes, *table.describe_unread()]
     chosen = "" if load in keys.naming.columns else table.columns[load].heading
-    return TraceFile(Trace.of(times, rates, [how, units, *table.notes]), tuple(table.warnings), chosen, tuple(unread))
+    return TraceFile(Trace.of(times, rates, notes), tuple(table.warnings), chosen, table.unread)
 
 
 def _table(cells: Cells, keys: TraceKeys) -> tuple[Table, str, str]:
     """The table, and the keys of its two columns."""
     header, columns = choose_columns(cells, keys.naming)
     clock, load = "time" if "time" in columns else "duration", "rate" if "rate" in columns else "bytes"
-    units = {clock: keys.time_unit, "rate": keys.unit} | dict(keys.naming.units)
-    if unused := [key for key, unit in units.items() if unit and key not in columns]:
+    units = dict(keys.naming.units)
+    if "time" in units and clock not in units:  # durations are times too
+        units[clock] = units.pop("time")
+    if unused := [key for key in units if key not in columns]:
         raise InputError(f"a unit is given for the {unused[0]}, but the columns are {clock} and {load}. Remove it.")
-    naming = Naming(columns, {key: unit for key, unit in units.items() if unit})
-    table = Table(cells, header, {key: TRACE_FIELDS[key] for key in columns}, naming)
+    table = Table(cells, {key: TRACE_FIELDS[key] for key in columns}, Naming(columns, units), header)
     timed = (found[0] for text in cells.title(table.rows[0].line) for found in re.finditer(_TIME_PHRASE, text))
-    if not table.columns[clock].stated and (titled := stated_time_unit(timed)):
+    titled = next(filter(None, (unit_in(phrase, Seconds, prose=True) for phrase in timed)), None)
+    if titled and not table.columns[clock].stated:
         table.columns[clock].unit = table.columns[clock].stated = titled
-    if keys.unit:
-        _refuse_other_unit(table.columns["rate"].heading, keys.unit, "rate" in keys.naming.columns)
+    if "rate" in units and "rate" not in keys.naming.columns:
+        _check_is_a_rate(table, units["rate"])
     return table, clock, load
 
 
-def _refuse_other_unit(heading: str, unit: str, chosen: bool) -> None:
-    written = heading_unit(heading, "rate", TRACE_FIELDS["rate"])
-    if (found := written and find_unit(written, BitRate)) and BitRate.units[found] != BitRate.units[
-        read_unit(unit, BitRate)
-    ]:
-        raise InputError(f"the file gives its rates in {found}, but the trace's unit is {unit}. Remove one.")
-    other = any(unit_among(heading, kind) for kind in (Seconds, Bytes)) or re.search(_NO_BIT_RATE, heading)
-    if other and not written and not chosen:
-        raise InputError(
-            f"{quoted(heading)} may not be in {unit}. If it is, set columns = {{ rate = {quoted(heading)} }}."
-        )
+def _check_is_a_rate(table: Table, unit: str) -> None:
+    """The scenario's unit would turn any column into a rate, even a vehicle's speed."""
+    heading = table.columns["rate"].heading
+    other = unit_in(heading, Seconds) or unit_in(heading, Bytes) or re.search(_NO_BIT_RATE, heading)
+    if other and not heading_unit(heading, "rate", TRACE_FIELDS["rate"]):
+        text = f"{quoted(heading)} may not be in {unit}. If it is, set columns = {{ rate = {quoted(heading)} }}."
+        table.warnings.append(Note("file-not-a-rate", text))
 
 
 def _spread(sizes: list[float], durations: list[float]) -> list[float]:
@@ -193,10 +182,10 @@ def _spread(sizes: list[float], durations: list[float]) -> list[float]:
     return [total / duration if duration else 0.0 for total, duration in zip(totals, durations, strict=True)]
 
 
-def _refuse_doubtful_slots(cells: Cells, line: int, keys: TraceKeys) -> None:
+def _refuse_half_a_table(cells: Cells, line: int, keys: TraceKeys) -> None:
     """One column may as well be a table that lacks its times or its rates."""
-    other_times = keys.time_format or read_unit(keys.time_unit or "ms", Seconds) != "ms"
-    if keys.unit or other_times or keys.naming.columns or keys.naming.units:
+    units = {"time": "ms", **keys.naming.units}
+    if keys.naming.columns or keys.time_format or len(units) > 1 or read_unit(units["time"], Seconds) != "ms":
         raise InputError(
             "a Mahimahi trace, with one time in ms a line, takes no unit, columns or time_format. "
             "Remove the key, or if this is a table, give a time and a rate in each row."

@@ -6,8 +6,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from mpfl_sim.base.errors import listed, quoted
+from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import BitRate, Bytes, Quantity, Seconds
-from mpfl_sim.inputs.fields import Kilometres, unit_among, words
+from mpfl_sim.inputs.fields import Kilometres, unit_in, words
 from mpfl_sim.inputs.profiles import PROFILES
 from mpfl_sim.inputs.tables import is_number
 
@@ -56,22 +57,22 @@ def could_stand_for(heading: str, cells: Iterable[str]) -> frozenset[str]:
         return frozenset({"profile"} if any(cell.casefold() in PROFILES for cell in sample) else ())
     said, unit = " ".join(words(heading)).lower(), re.sub(r"^[\d\s.,+-]+", "", numbers[0])
     by_word = (keys for pattern, keys in _BY_WORD.items() if re.search(pattern, said))
-    by_unit = (keys for kind, keys in _BY_UNIT.items() if unit_among(unit, kind) or unit_among(heading, kind))
+    by_unit = (keys for kind, keys in _BY_UNIT.items() if unit_in(unit, kind) or unit_in(heading, kind))
     side = direction(heading)
     keys = frozenset(next(by_word, next(by_unit, _RATES if side else ANYTHING if heading or unit else ())))
     other = tuple(_DIRECTIONS.keys() - {side}) if side else ()
     return frozenset(key for key in keys if not key.startswith(other))
 
 
-def unread_warning(unread: Iterable[Unread], defaulted: Collection[str], table: str) -> list[str]:
+def unread_warning(unread: Iterable[Unread], defaulted: Collection[str], table: str) -> list[Note]:
     """One sentence on all that could stand for a key which fell back on a default. `table` is the scenario's."""
     found = [(item.heading, keys) for item in unread if (keys := [key for key in defaulted if key in item.keys])]
     if not found:
         return []
     keys = list(dict.fromkeys(key for _, keys in found for key in keys))
     heading, (key, *_) = found[0]
-    one_way = " A latency is one way: half of a round trip." * ("latency" in keys)
-    return [
+    text = (
         f"Nothing reads {listed(heading for heading, _ in found)}, and a default stands in for {', '.join(keys)}. "
-        f"Say what is what, as in {table}.columns = {{ {key} = {quoted(heading)} }}.{one_way}"
-    ]
+        f"Say what is what, as in {table}.columns = {{ {key} = {quoted(heading)} }}."
+    )
+    return [Note("file-unread", f"{text} A latency is one way: half of a round trip." if "latency" in keys else text)]

@@ -12,6 +12,7 @@ from typing import Any
 
 from mpfl_sim.base import files
 from mpfl_sim.base.errors import InputError, listed, printable, quoted
+from mpfl_sim.base.notes import Note
 from mpfl_sim.inputs.fields import Exact, Names, Unsaved
 
 _MOST_ROWS = 1 << 20  # Excel's own limit
@@ -20,7 +21,7 @@ _MERGED_DOWN = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"')
 Rows = list[tuple[int, list[str]]]
 
 
-def read_sheet(file: files.InputFile, wanted: str | None) -> tuple[str, Rows, tuple[str, ...]]:
+def read_sheet(file: files.InputFile, wanted: str | None) -> tuple[str, Rows, tuple[Note, ...]]:
     """The sheet's name, its rows by their numbers, and a warning if it was one of several."""
     try:
         with zipfile.ZipFile(io.BytesIO(file.data)) as archive:
@@ -36,7 +37,7 @@ def read_sheet(file: files.InputFile, wanted: str | None) -> tuple[str, Rows, tu
         raise InputError(f"this cannot be opened as an .xlsx workbook ({cause}). Save it as .xlsx or CSV.") from None
 
 
-def _read(data: bytes, wanted: str | None) -> tuple[str, Rows, tuple[str, ...]]:
+def _read(data: bytes, wanted: str | None) -> tuple[str, Rows, tuple[Note, ...]]:
     from openpyxl import load_workbook
 
     saved, typed = (
@@ -46,11 +47,11 @@ def _read(data: bytes, wanted: str | None) -> tuple[str, Rows, tuple[str, ...]]:
     if wanted is not None:
         names = [Names(names, "a sheet of this workbook").find(wanted)]
     name, *others = [name for name in names if next(_rows(saved[name], typed[name]), None)] or names[:1]
-    doubt = f"The sheet {quoted(name)} is read, and not {listed(others)}. Set sheet to the one that you mean."
+    text = f"The sheet {quoted(name)} is read, and not {listed(others)}. Set sheet to the one that you mean."
     rows = dict(_rows(saved[name], typed[name]))
     with saved[name]._get_source() as source:  # openpyxl lists merged cells only if it loads every cell of every sheet
         _fill_merged(rows, source.read())
-    return name, list(rows.items()), (doubt,) if others else ()
+    return name, list(rows.items()), (Note("file-several-sheets", text),) if others else ()
 
 
 def _fill_merged(rows: dict[int, list[str]], xml: bytes) -> None:

@@ -4,21 +4,23 @@ from collections.abc import Iterable, Iterator
 
 from mpfl_sim.base.errors import counted, listed, name_link, printable
 from mpfl_sim.base.files import InputFile
+from mpfl_sim.base.notes import Note
 from mpfl_sim.inputs.player_table import QUEUES
 from mpfl_sim.inputs.topology import Topology, read_structure
 from mpfl_sim.inputs.unread import ANYTHING, Unread, unread_warning
 from mpfl_sim.network.layout import MatrixCore, RoutedCore
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.scenario.peers import IN_FILE_ORDER, match_nodes
+from mpfl_sim.scenario.peers import match_nodes
 from mpfl_sim.scenario.players import TraceSpec
 
 _MOST_TRACES = 6  # warnings: a fleet may have a file for each player
 
 
-def file_doubts(model: Model) -> list[str]:
+def file_warnings(model: Model) -> list[Note]:
+    """Each code begins with "file-"."""
     scenario, core, found = model.scenario, model.core, []
     if (file := scenario.players.file) and (table := scenario.players.table()):
-        # A column that gives no clue to what it holds casts no doubt on a profile.
+        # A column that gives no clue to what it holds is no reason to distrust a profile.
         defaulted = frozenset(model.fleet.defaulted)
         unread = [Unread(heading, keys & defaulted if keys == ANYTHING else keys) for heading, keys in table.unread]
         found += _of(file.name, [*table.warnings, *unread_warning(unread, _unstated(model), "players")])
@@ -29,20 +31,21 @@ def file_doubts(model: Model) -> list[str]:
         found += _of(core.matrix.name, core.matrix.warnings)
         rates = [item.heading for item in core.matrix.unread if "bandwidth" in item.keys and "latency" not in item.keys]
         if rates and not scenario.network.default_bandwidth:
-            remedy = "Use the file as network.topology, with network.columns."
-            found += _of(core.matrix.name, [f"Nothing reads {listed(rates)}, as a matrix has no bandwidths. {remedy}"])
+            why = "as a matrix has no bandwidths. Use the file as network.topology, with network.columns."
+            found += _of(core.matrix.name, [Note("file-unread", f"Nothing reads {listed(rates)}, {why}")])
     if scenario.peers and isinstance(graph := scenario.peers.graph, InputFile):
         found += _of(graph.name, read_structure(graph, scenario.peers.naming).warnings)
-        if (how := match_nodes(graph, scenario.peers.naming, model.labels)[1]).startswith(IN_FILE_ORDER):
-            found += _of(graph.name, [f"{how} To match them by name, set players.name."])
+        if (match := match_nodes(graph, scenario.peers.naming, model.labels)).in_file_order:
+            found += _of(graph.name, [Note("file-node-order", f"{match.how} To match them by name, set players.name.")])
     traces = list(dict.fromkeys(_of_traces(model)))
     if len(traces) > _MOST_TRACES:
-        traces[_MOST_TRACES:] = [f"The traces have {counted(len(traces) - _MOST_TRACES, 'more warning')}."]
+        more = counted(len(traces) - _MOST_TRACES, "more warning")
+        traces[_MOST_TRACES:] = [Note("file-more-warnings", f"The traces have {more}.")]
     return found + traces
 
 
-def _of(name: str, warnings: Iterable[str]) -> list[str]:
-    return [f"{printable(name)}: {warning}" for warning in warnings]
+def _of(name: str, warnings: Iterable[Note]) -> list[Note]:
+    return [warning.about(printable(name)) for warning in warnings]
 
 
 def _unstated(model: Model) -> list[str]:
@@ -60,45 +63,49 @@ def _has_queues(model: Model) -> bool:
     return model.scenario.network.kind.packets
 
 
-def _of_traces(model: Model) -> Iterator[str]:
+def _of_traces(model: Model) -> Iterator[Note]:
     for link in ("uplink", "downlink"):
         for value in model.fleet.values[link]:
             if isinstance(value, TraceSpec):
                 read = value.reading()
-                yield from _of(value.trace.name, read.doubts(link))
+                yield from _of(value.trace.name, read.warnings_as(link))
                 delays = [item.heading for item in read.unread if item.keys == {"latency"}]
                 if delays and "latency" in model.fleet.defaulted:
-                    doubt = f"Nothing reads {listed(delays)}, as a trace's columns give only a rate."
-                    yield from _of(value.trace.name, [f"{doubt} Set players.latency, which is 0 by default."])
+                    why = "as a trace's columns give only a rate. Set players.latency, which is 0 by default."
+                    yield from _of(value.trace.name, [Note("file-unread", f"Nothing reads {listed(delays)}, {why}")])
 
 
-def _of_topology(model: Model, topology: Topology) -> Iterator[str]:
+def _of_topology(model: Model, topology: Topology) -> Iterator[Note]:
     yield from topology.warnings
-    keys = ["latency", "length", "bandwidth", *["queue"] * _has_queues(model)]
+    keys = ["latency", "length", "bandwidth"] + (["queue"] if _has_queues(model) else [])
     yield from unread_warning(topology.unread, keys, "network")
     unstated = set(_unstated(model))
     lossless = "loss" in unstated and not model.scenario.network.loss
     if lossless and (losses := [item.heading for item in topology.unread if "loss" in item.keys]):
-        yield f"Nothing reads {listed(losses)}: network.columns has no such key. Set network.loss or players.loss."
+        why = "network.columns has no such key. Set network.loss or players.loss."
+        yield Note("file-unread", f"Nothing reads {listed(losses)}: {why}")
     if at_sites := [item for item in topology.unread_at_sites if item.keys & unstated - {"profile"}]:
         keys = sorted(unstated & set().union(*(item.keys for item in at_sites)))
-        yield (
+        yield Note(
+            "file-unread",
             f"Nothing reads the nodes' {listed(item.heading for item in at_sites)}, as network.columns names only "
-            f"those of links. Set {', '.join(f'players.{key}' for key in keys)}, and the like under [server]."
+            f"those of links. Set {', '.join(f'players.{key}' for key in keys)}, and the like under [server].",
         )
     if inside := {model.sites[a] for a, b in model.pairs if model.sites[a] == model.sites[b]} & set(topology.loops):
-        yield f"The link from {listed(sorted(inside))} to itself is left out. For its delay, set players.latency."
+        text = f"The link from {listed(sorted(inside))} to itself is left out. For its delay, set players.latency."
+        yield Note("file-link-to-itself", text)
 
 
-def _opposed_links(model: Model) -> list[str]:
+def _opposed_links(model: Model) -> list[Note]:
     """Inline links each run both ways, so A to B and B to A add up."""
     ends = set()
     for link in model.scenario.network.links or ():
         a, b = model.core.site(link.source), model.core.site(link.target)
         if (b, a) in ends and a != b:
-            return [
+            text = (
                 f"network.links has the {name_link(b, a)} in both directions. Those are two parallel links, and add "
                 "up. For one link whose directions differ, keep one, and give it reverse_bandwidth."
-            ]
+            )
+            return [Note("file-opposed-links", text)]
         ends.add((a, b))
     return []

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import PlainValidator, model_validator
@@ -15,12 +15,12 @@ from mpfl_sim.games.graphs import Classic, Edges, Graph
 from mpfl_sim.inputs.fields import fold
 from mpfl_sim.inputs.links import END_FIELDS
 from mpfl_sim.inputs.naming import NamesColumns, Naming
+from mpfl_sim.inputs.numbering import by_name, by_number
 from mpfl_sim.inputs.topology import from_networkx, read_structure
 from mpfl_sim.learning.state import metropolis_weights
 from mpfl_sim.spec import Flag, read_file
 
 _DERIVED = ("mst", "coupling")
-IN_FILE_ORDER = "Its nodes are the players in file order"
 MAX_DENSE_PEERS = 1000
 MAX_SPECTRUM_PEERS = 3000
 
@@ -63,7 +63,7 @@ class PeersSpec(NamesColumns):
         if isinstance(self.graph, Graph):
             graph = self.graph.build(count, seed)
         elif isinstance(self.graph, InputFile):
-            graph = match_nodes(self.graph, self.naming, labels)[0].build(count, seed)
+            graph = match_nodes(self.graph, self.naming, labels).edges.build(count, seed)
         else:
             graph = nx.empty_graph(count)
             if self.graph == "coupling":
@@ -73,23 +73,30 @@ class PeersSpec(NamesColumns):
                 graph = nx.minimum_spanning_tree(graph)
         parts = sorted(map(sorted, nx.connected_components(graph)))
         if len(parts) > 1:
-            named = "; ".join(map(name_players, parts[:6])) + "; ..." * (len(parts) > 6)
+            named = "; ".join(map(name_players, parts[:6])) + ("; ..." if len(parts) > 6 else "")
             raise InputError(f"the graph is disconnected, in {len(parts)} parts: {named}. Add edges that join them.")
         return [sorted(graph[player]) for player in range(count)]
 
 
-def match_nodes(file: InputFile, naming: Naming, labels: Labels) -> tuple[Edges, str]:
-    """A graph file's edges between players, and how its nodes were told apart."""
+class NodeMatch(NamedTuple):
+    edges: Edges
+    how: str  # a sentence on how the nodes were told apart
+    in_file_order: bool
+
+
+def match_nodes(file: InputFile, naming: Naming, labels: Labels) -> NodeMatch:
+    """A graph file's edges between players."""
     topology = read_structure(file, naming)
-    order, count = list(topology.sites), len(topology.sites)
-    nodes, how = {fold(node): node for node in order}, f"{IN_FILE_ORDER}: {listed(order)}."
-    for way, names in {"number": range(count), **labels, "number, counted from 1": range(1, count + 1)}.items():
-        folded = [fold(str(name)) for name in names]
-        if len(nodes) == count and sorted(folded) == sorted(nodes):
-            order, how = [nodes[name] for name in folded], f"Its nodes are matched to the players by {way}."
-            break
-    number = {name: place for place, name in enumerate(order)}
-    return Edges(nodes=count, edges=tuple((number[edge.source], number[edge.target]) for edge in topology.edges)), how
+    nodes, count = [fold(node) for node in topology.sites], len(topology.sites)
+    ways = {way: by_name([fold(str(name)) for name in names]) for way, names in labels.items() if len(names) == count}
+    if numbering := by_number(nodes, count, r"(0|[1-9][0-9]{0,8})"):
+        found = numbering.players
+        ways = ways | {"number, counted from 1": found} if numbering.first else {"number": found} | ways
+    way = next((way for way, found in ways.items() if set(map(found.get, nodes)) == set(range(count))), None)
+    player = dict(zip(topology.sites, [ways[way][node] for node in nodes] if way else range(count), strict=True))
+    edges = Edges(nodes=count, edges=tuple((player[edge.source], player[edge.target]) for edge in topology.edges))
+    how = f"matched to the players by {way}" if way else f"the players in file order: {listed(topology.sites)}"
+    return NodeMatch(edges, f"Its nodes are {how}.", in_file_order=not way)
 
 
 def describe_graph(neighbours: list[list[int]]) -> dict[str, Any]:

@@ -13,7 +13,8 @@ from mpfl_sim.base.errors import InputError, at_key, name_players, printable, qu
 from mpfl_sim.base.looping_rate import Trace
 from mpfl_sim.base.streams import stream
 from mpfl_sim.base.units import BitRate, Bytes, Seconds
-from mpfl_sim.inputs.naming import NamesColumns
+from mpfl_sim.inputs.fields import read_unit
+from mpfl_sim.inputs.naming import ByKey, NamesColumns
 from mpfl_sim.inputs.player_table import PLAYER_FIELDS, QUEUES, PlayerTable, read_player_table
 from mpfl_sim.inputs.profiles import PROFILES
 from mpfl_sim.inputs.traces import TraceFile, TraceKeys, read_trace
@@ -65,7 +66,15 @@ class TraceSpec(NamesColumns):
     ] = Seconds(0)
 
     def reading(self) -> TraceFile:
-        return read_trace(self.trace, TraceKeys(self.format, self.unit, self.time_unit, self.time_format, self.naming))
+        """`unit` is short for `units.rate`, and `time_unit` for `units.time`."""
+        units = ByKey(self.naming.units)
+        for short, key, kind in (("unit", "rate", BitRate), ("time_unit", "time", Seconds)):
+            if (unit := getattr(self, short)) is not None:
+                with at_key(short):
+                    if key in units:
+                        raise InputError("units gives this too. Keep one of the two.")
+                    units[key] = read_unit(unit, kind)
+        return read_trace(self.trace, TraceKeys(self.format, self.time_format, self.naming._replace(units=units)))
 
     def read(self) -> Trace:
         return self.reading().trace

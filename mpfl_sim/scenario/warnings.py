@@ -7,14 +7,14 @@ from mpfl_sim.base.units import short
 from mpfl_sim.inputs.player_table import QUEUES
 from mpfl_sim.learning.compression import VALUE_BYTES
 from mpfl_sim.network.layout import RoutedCore
-from mpfl_sim.scenario.file_warnings import file_doubts
+from mpfl_sim.scenario.file_warnings import file_warnings
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.network import SWITCHES, ServerSpec
 
 
 def doubts(model: Model) -> list[str]:
     scenario, algorithm, network = model.scenario, model.scenario.algorithm, model.scenario.network
-    found: list[str | None] = [*file_doubts(model), *model.fleet.warnings]
+    found: list[str | None] = [*(note.text for note in file_warnings(model)), *model.fleet.warnings]
     if algorithm.shares_model:
         found.append(
             "fedavg has a different target: one shared model that minimises the sum of the players' own costs. "

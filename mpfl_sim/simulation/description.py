@@ -66,7 +66,7 @@ def file_notes(model: Model) -> dict[str, list[str]]:
     if table:
         notes[table.name] = list(read_player_table(table, model.scenario.players.naming).notes)
     if model.scenario.peers and isinstance(graph := model.scenario.peers.graph, InputFile):
-        notes.setdefault(graph.name, []).append(match_nodes(graph, model.scenario.peers.naming, model.labels)[1])
+        notes.setdefault(graph.name, []).append(match_nodes(graph, model.scenario.peers.naming, model.labels).how)
     for value in (*model.fleet.values["uplink"], *model.fleet.values["downlink"]):
         if isinstance(value, TraceSpec):
             notes[value.trace.name] = list(value.read().notes)

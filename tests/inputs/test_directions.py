@@ -151,7 +151,7 @@ def test_tcp_fills_each_direction(transport):
 def test_an_edge_lists_repeats_add_up_and_a_gap_takes_the_other_direction(rows, out, back, warned):
     topology = read_topology(edge_list(rows))
     assert [(hop.latency_s, hop.bandwidth_bps) for hop in Backbone(topology, None, None).hops] == [out, back]
-    assert bool(topology.warnings) == warned
+    assert [note.code for note in topology.warnings] == (["file-uneven-directions"] if warned else [])
 
 
 @given(st.dictionaries(st.permutations("abcd").map(lambda p: tuple(p[:2])), st.integers(1, 9), min_size=1))

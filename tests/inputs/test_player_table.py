@@ -72,7 +72,7 @@ def test_one_column_may_have_spaces_in_its_cells():
         ("Rome,40 ms\n", "no row names the columns"),
     ],
 )
-def test_a_doubtful_table_names_the_cause(text, message):
+def test_an_unclear_table_names_the_cause(text, message):
     with pytest.raises(InputError, match=f"players.csv: .*{message}"):
         read(text)
 
@@ -109,11 +109,16 @@ def test_a_column_is_named_by_heading_or_number(text, column, units):
 
 
 @pytest.mark.parametrize(
-    ("heading", "units", "rate"), [("uplink_mbps", {"uplink": "kbit/s"}, 2e3), ("UPLINK_MBPS", {}, 2e6)]
+    ("heading", "units", "rate", "code"),
+    [
+        ("uplink_mbps", {"uplink": "kbit/s"}, 2e3, "file-unit-overridden"),
+        ("UPLINK_MBPS", {}, 2e6, "file-bits-or-bytes"),
+    ],
 )
-def test_a_unit_in_doubt_names_the_key_that_settles_it(heading, units, rate):
+def test_an_unclear_unit_names_the_key_that_decides_it(heading, units, rate, code):
     table = read(f"{heading}\n2\n", units=units)
-    assert table.columns == {"uplink": (rate,)} and "units.uplink" in table.warnings[0]
+    assert table.columns == {"uplink": (rate,)}
+    assert [(note.code, "units.uplink" in note.text) for note in table.warnings] == [(code, True)]
 
 
 @pytest.mark.parametrize(

@@ -113,14 +113,15 @@ def test_a_bare_square_numbers_its_sites(text):
     ("text", "naming", "one_way", "warning"),
     [
         ("src,dst,rtt\na,b,300\na,b,80\na,b,78\na,b,\n", {}, 0.04, ""),
-        ("src,dst,rtt\nb,a,80\nb,a,0\n", {}, 0.04, "taken as no data"),
+        ("src,dst,rtt\nb,a,80\nb,a,0\n", {}, 0.04, "file-zero-time"),
         ("src,dst,rtt_min,rtt_max\na,b,80,90\n", {"columns": {"rtt": "rtt_min"}}, 0.04, ""),
-        ("src,dst,latency_ms\na,b,80\n", {}, 0.08, "columns = { rtt"),
+        ("src,dst,latency_ms\na,b,80\n", {}, 0.08, "file-one-way"),
         ("src,dst,latency\na,b,.08\n", {"columns": {"rtt": "latency"}, "units": {"rtt": "s"}}, 0.04, ""),
-        ("src,dst,rtt\na,b,80\nA.,b,80\n", {}, 0.04, "taken to be the same"),
+        ("src,dst,rtt\na,b,80\nA.,b,80\n", {}, 0.04, "file-site-spellings"),
     ],
 )
 def test_pairs(text, naming, one_way, warning):
     matrix = read(text, **naming)
     assert matrix.one_way_s("a", "b") == matrix.one_way_s("b", "a") == one_way
-    assert warning in "".join(matrix.warnings) and bool(warning) == bool(matrix.warnings)
+    assert [note.code for note in matrix.warnings] == ([warning] if warning else [])
+    assert all("columns = { rtt" in note.text for note in matrix.warnings if note.code == "file-one-way")

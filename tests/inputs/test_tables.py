@@ -57,7 +57,7 @@ def test_units_stay_with_their_number_between_spaces():
 @pytest.mark.parametrize(
     ("row", "first"),
     [
-        ("1,234;5", "1.234"),
+        ("1,234;5,5", "1.234"),
         ("1.234;0.5", "1.234"),
         ("1.234,5;2", "1234.5"),
         ('"1,234,567",2', "1234567"),
@@ -70,7 +70,9 @@ def test_the_other_cells_tell_decimals_from_thousands(row, first):
     assert cells(row)[0][0] == first
 
 
-@pytest.mark.parametrize("row", ["1.234;5", "1.234;10.200.100.100", '"1,234",5', "1,234\t5"])
+@pytest.mark.parametrize(
+    "row", ["1,234;5", "1,234;0.5;0,5", "1.234;5", "1.234;10.200.100.100", '"1,234",5', "1,234\t5"]
+)
 def test_a_number_that_reads_two_ways_is_refused(row):
     with pytest.raises(InputError, match=r"thousands or decimals. Write 1234"):
         cells(row)
@@ -149,12 +151,16 @@ def test_valid_utf8_is_never_taken_for_anything_else(text):
     assert InputFile("t", text.encode()).text == text
 
 
-def test_a_decimal_comma_with_no_clue_and_a_second_markdown_table_are_warned_of():
-    assert '"1,234" is taken as a decimal' in table("a;b\n1,234;5").warnings()[0]
-    assert table("a;b\n1,234;5,5").warnings() == []
-    assert "from line 5" in table("|a|\n|---|\n|1|\n\n|b|\n|---|\n|2|").warnings()[0]
+def test_a_second_markdown_table_is_warned_of():
+    assert table("a;b\n1,234;5,5").warnings == ()
+    (warning,) = table("|a|\n|---|\n|1|\n\n|b|\n|---|\n|2|").warnings
+    assert warning.code == "file-several-tables" and "line 5" in warning.text
 
 
-@given(st.from_regex(r"[0-9]{1,7}(\.[0-9]{1,6})?", fullmatch=True), st.sampled_from(["ns", "ms", "s", "d"]))
+def digits(most):
+    return st.text("0123456789", min_size=1, max_size=most)
+
+
+@given(digits(7) | st.builds("{}.{}".format, digits(7), digits(6)), st.sampled_from(["ns", "ms", "s", "d"]))
 def test_a_unit_gives_the_same_float_from_the_heading_as_from_the_cell(number, unit):
     assert read_quantity(number, Seconds, unit, "") == Seconds.parse(f"{number} {unit}")

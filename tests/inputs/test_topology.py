@@ -196,4 +196,5 @@ def test_the_traps_in_published_files(load):
 )
 def test_links_count_places_only_where_the_ids_do_not_fit(ids, ends, warned):
     topology = read(json.dumps({"nodes": [{"id": node} for node in ids], "links": [{"source": 0, "target": 1}]}))
-    assert (topology.edges, bool(topology.warnings)) == ((Edge(*ends),), warned)
+    assert topology.edges == (Edge(*ends),)
+    assert [note.code for note in topology.warnings] == (["file-links-by-place"] if warned else [])

@@ -9,11 +9,15 @@ from pytest import approx
 from mpfl_sim.base.errors import InputError
 from mpfl_sim.base.files import InputFile
 from mpfl_sim.base.looping_rate import Trace
-from mpfl_sim.inputs.traces import TraceKeys, read_trace
+from mpfl_sim.scenario.players import TraceSpec
+
+
+def reading(text, **keys):
+    return TraceSpec.parse({"trace": InputFile("trace", text.encode()), **keys}).reading()
 
 
 def read(text, format=None, unit=None):
-    return read_trace(InputFile("trace", text.encode()), TraceKeys(format, unit)).trace
+    return reading(text, format=format, unit=unit).trace
 
 
 # 100 B/s for 1 s, an outage of 2 s, then 300 B/s for 1 s: 400 B in a loop of 4 s.
@@ -133,13 +137,10 @@ def test_one_trace_in_many_forms(text, format, unit):
         ("1,8\n1,4\n2,8\n", None, "Mbps", '"periods" if it holds durations'),
         ("0,1,8\n1,1,8\n", None, "Mbps", "more than two columns"),
         ("time,uplink,downlink\n0,1,8\n1,1,8\n", None, "Mbps", "unclear which"),
-        ("time,rate_kbps\n0,8\n1,8\n", None, "Mbps", "in kbps, but"),
         ("time,rate_MBPS\n0,8\n1,8\n", None, None, "bits or bytes"),
         ("time,rate\n0,\n1,\n", None, None, "rate is blank"),
         ("1700000000000,8\n1700000001000,8\n", None, "Mbps", "too large to be seconds"),
         ("time,Speed,RSRP\n0,8,1\n1,8,1\n", None, "Mbps", "unclear which.*columns"),
-        ("time,Speed (km/h)\n0,8\n1,8\n", None, "Mbps", "may not be in Mbps"),
-        ("time,rtt_ms\n0,8\n1,8\n", None, "Mbps", "may not be in Mbps"),
         ("time,bytes\n0,8\n1,8\n", None, None, "bytes need the duration"),
         ("2024-03-09T10:00Z,8\n2024-03-09T10:01,8\n", None, "Mbps", "time zone"),
         ('{"intervals": [], "error": "unable to connect"}', None, None, "unable to connect"),
@@ -152,7 +153,7 @@ def test_one_trace_in_many_forms(text, format, unit):
         ("1\n", "mahi-mahi", None, 'Did you mean "mahimahi"'),
     ],
 )
-def test_a_doubtful_trace_names_the_cause(text, format, unit, message):
+def test_an_unclear_trace_names_the_cause(text, format, unit, message):
     with pytest.raises(InputError, match=message):
         read(text, format, unit)
 
@@ -167,7 +168,7 @@ def test_a_doubtful_trace_names_the_cause(text, format, unit, message):
     ],
 )
 def test_published_traces_load_unedited(reference, name, unit, mbit_s):
-    trace = read_trace(InputFile.read(reference / "networks" / name), TraceKeys(unit=unit)).trace
+    trace = TraceSpec.parse({"trace": InputFile.read(reference / "networks" / name), "unit": unit}).read()
     assert trace.mean * 8 / 1e6 == approx(mbit_s, abs=5e-4)
     if name.startswith("mahimahi"):
         assert trace.finish(0, 1.5e6) == approx(2.07, abs=0.005)
@@ -180,19 +181,43 @@ def test_a_title_may_give_the_unit_of_the_times(title, period):
     assert read(f"{title}\ntime,rate\n0,8\n1000,4\n2000,4\n", unit="Mbit/s").period_s == period
 
 
+@pytest.mark.parametrize("unit", [{"unit": "Mbit/s"}, {"units": {"rate": "Mbit/s"}}], ids=["unit", "units"])
 @pytest.mark.parametrize(
-    ("text", "warning"),
+    ("text", "code", "named"),
     [
-        ("0,8\n100,4\n200,4\n", 'time_unit = "ms"'),
-        ("0,8\n99,4\n198,4\n", ""),
-        ("time_s,rate\n0,8\n100,4\n200,4\n", ""),
-        ("45360.5,8\n45360.5001,4\n", 'time_unit = "d"'),
-        ("time,rate\n0,8\n0,3\n1,4\n", "1 row is not used"),
-        ("time,rate\n0,8\n1,8\n1,3\n2,3\n", ""),
-        ("time,DL_bitrate\n0,8\n1,4\n", '"DL_bitrate" was measured in the other direction'),
-        ("time,upload\n0,8\n1,4\n", ""),
+        ("0,8\n100,4\n200,4\n", "file-bare-times", 'time_unit = "ms"'),
+        ("0,8\n99,4\n198,4\n", None, ""),
+        ("time_s,rate\n0,8\n100,4\n200,4\n", None, ""),
+        ("45360.5,8\n45360.5001,4\n", "file-bare-times", 'time_unit = "d"'),
+        ("time,rate\n0,8\n0,3\n1,4\n", "file-repeated-time", "1 row"),
+        ("time,rate\n0,8\n1,8\n1,3\n2,3\n", None, ""),
+        ("time,DL_bitrate\n0,8\n1,4\n", "file-other-direction", '"DL_bitrate"'),
+        ("time,upload\n0,8\n1,4\n", None, ""),
+        ("time,rate_kbps\n0,8\n1,8\n", "file-unit-overridden", '"rate_kbps"'),
+        ("time,Speed (km/h)\n0,8\n1,8\n", "file-not-a-rate", '"Speed (km/h)"'),
+        ("time,rtt_ms\n0,8\n1,8\n", "file-not-a-rate", '"rtt_ms"'),
     ],
 )
-def test_what_is_not_certain_is_warned_of(text, warning):
-    doubts = read_trace(InputFile("trace", text.encode()), TraceKeys(unit="Mbit/s")).doubts("uplink")
-    assert warning in "".join(doubts) and bool(warning) == bool(doubts)
+def test_what_is_not_certain_is_warned_of(text, code, named, unit):
+    warnings = reading(text, **unit).warnings_as("uplink")
+    assert [(note.code, named in note.text) for note in warnings] == ([(code, True)] if code else [])
+
+
+@pytest.mark.parametrize("unit", [{"time_unit": "ms"}, {"units": {"time": "ms"}}], ids=["time_unit", "units"])
+@pytest.mark.parametrize("text", ["time,rate_mbps\n0,8\n500,8\n", "duration,rate_mbps\n500,8\n", "250\n500\n"])
+def test_the_unit_of_time_is_that_of_times_and_durations_alike(text, unit):
+    assert reading(text, **unit).trace.period_s == 0.5
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"unit": "Mbps", "units": {"rate": "Mbps"}}, "unit: units gives this too"),
+        ({"time_unit": "s", "units": {"time": "s"}}, "time_unit: units gives this too"),
+        ({"time_unit": "s", "units": {"duration": "s"}}, "a unit is given for the time"),
+        ({"unit": "ms"}, "^unit: .*not a clear unit"),
+    ],
+)
+def test_a_unit_is_given_once_and_fits_its_key(keys, message):
+    with pytest.raises(InputError, match=message):
+        reading("duration,rate\n1,8\n", **keys)

@@ -13,8 +13,8 @@ import mpfl_sim
 from mpfl_sim.base import files
 from mpfl_sim.base.errors import InputError
 from mpfl_sim.base.files import InputFile
+from mpfl_sim.scenario.file_warnings import file_warnings
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.scenario.warnings import doubts
 
 FILES = DATA / "files"
 # Each case is an upload, a download and an upload, by two players.
@@ -85,6 +85,13 @@ def model(**keys):
     return Model(mpfl_sim.load({"game": {"players": 2}, "stop": {"rounds": 1}, **keys}))
 
 
+def only(code, found):
+    """The text of a model's one warning, which must have that code."""
+    (warning,) = file_warnings(found)
+    assert warning.code == code
+    return warning.text
+
+
 def text(content):
     return InputFile("f.txt", content.encode())
 
@@ -105,15 +112,16 @@ STATED = {"step_time": "1 ms", "latency": "1 ms", "uplink": "1 Mbit/s", "downlin
 )
 def test_an_unread_column_is_warned_of_only_where_a_default_stands_in(heading, cell, key):
     table = {"file": text(f"name,{heading},country,notes\na,{cell},NO,1\nb,{cell},SE,2\n")}
-    assert doubts(model(players=table | STATED)) == []
-    (warning,) = doubts(model(players=table | STATED | {key: None}))
-    assert f'Nothing reads "{heading}", and' in warning and "players.columns" in warning
+    assert file_warnings(model(players=table | STATED)) == []
+    warning = only("file-unread", model(players=table | STATED | {key: None}))
+    assert f'"{heading}"' in warning and "players.columns" in warning
+    assert "country" not in warning and "notes" not in warning
 
 
 def test_so_is_a_traces_latency():
     players = {"uplink": {"trace": text('[{"duration_ms": 5, "bandwidth_kbps": 8, "latency_ms": 20}]')}}
-    assert '"latency_ms"' in doubts(model(players=players))[0]
-    assert doubts(model(players=players | {"latency": "20 ms"})) == []
+    assert '"latency_ms"' in only("file-unread", model(players=players))
+    assert file_warnings(model(players=players | {"latency": "20 ms"})) == []
 
 
 def on_graph(attributes, **network):
@@ -135,25 +143,25 @@ def on_graph(attributes, **network):
     ],
 )
 def test_an_unread_attribute_is_warned_of_likewise(attributes, named):
-    assert [f'"{named}"' in warning and "columns" in warning for warning in doubts(on_graph(attributes))] == (
-        [True] if named else []
-    )
+    code = "file-rival-attributes" if named == "delay_ms" else "file-unread"
+    found = [(n.code, f'"{named}"' in n.text and "columns" in n.text) for n in file_warnings(on_graph(attributes))]
+    assert found == ([(code, True)] if named else [])
 
 
 @pytest.mark.parametrize("attribute", ["buffer 50", 'queue "DropTail"'])
 def test_what_could_be_a_queue_is_warned_of_only_where_queues_count(attribute):
     attributes, name = f"latency_ms 1 bw_mbps 1 {attribute}", attribute.split()[0]
-    assert doubts(on_graph(attributes)) == []
-    assert f'columns = {{ queue = "{name}" }}' in doubts(on_graph(attributes, transport="packet"))[0]
+    assert file_warnings(on_graph(attributes)) == []
+    assert f'columns = {{ queue = "{name}" }}' in only("file-unread", on_graph(attributes, transport="packet"))
 
 
 def test_a_queue_is_in_packets_and_idle_on_the_ideal_transport():
     players = STATED | {"file": text("name,ul_buffer_kB\na,5\nb,5\n")}
-    assert doubts(model(players=players)) == []
-    assert "stands in for uplink_queue." in doubts(model(players=players, network={"transport": "packet"}))[0]
+    assert file_warnings(model(players=players)) == []
+    assert "for uplink_queue." in only("file-unread", model(players=players, network={"transport": "packet"}))
     with pytest.raises(InputError, match="not in packets"):
         model(players=players | {"columns": {"uplink_queue": "ul_buffer_kB"}})
-    assert "queue has no effect" in doubts(on_graph("queue 5"))[0]
+    assert "queue has no effect" in mpfl_sim.simulate(on_graph("queue 5").scenario).warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -183,7 +191,7 @@ def test_a_time_of_day_stays_one_cell(trace, form):
 @pytest.mark.parametrize("heading", ["DLbitrate", "DOWNLOADSPEED", "downlinkrate"])
 def test_the_other_direction_is_noticed_in_a_run_on_heading(heading):
     uplink = {"trace": text(f"time,{heading}\n0,8\n1,8\n"), "unit": "Mbit/s"}
-    assert "other direction" in doubts(model(players={"uplink": uplink}))[0]
+    assert heading in only("file-other-direction", model(players={"uplink": uplink}))
 
 
 @pytest.mark.parametrize(
@@ -230,14 +238,14 @@ def test_columns_and_units_name_a_graphs_attributes_too():
     found = on_graph(
         "weight 8 latency_ms 1 cap 2", columns={"rtt": "weight", "bandwidth": "cap"}, units={"bandwidth": "Gbps"}
     )
-    assert (found.first.layout.latency(0, 2), found.core.capacities, doubts(found)) == (0.004, [2.5e8] * 2, [])
+    assert (found.first.layout.latency(0, 2), found.core.capacities, file_warnings(found)) == (0.004, [2.5e8] * 2, [])
 
 
 def test_a_peer_graph_may_be_an_edge_list():
     peers = {"graph": text("u,v\nb,a\n"), "columns": {"source": "u", "target": "v"}}
     named = model(peers=peers, players={"name": ["a", "b"]})
-    assert (named.neighbours, doubts(named)) == ([[1], [0]], [])
-    assert "in file order" in doubts(model(peers=peers))[0]
+    assert (named.neighbours, file_warnings(named)) == ([[1], [0]], [])
+    assert "players.name" in only("file-node-order", model(peers=peers))
 
 
 @pytest.mark.parametrize(
@@ -273,7 +281,7 @@ def test_a_workbooks_numbers_are_what_it_shows():
     file = workbook(["latency_ms", "Loss (%)"], [1.234, 0.02], ["5,5", 2], formats=[("B2", "0%")])
     found = model(players={"file": file}, network={"transport": "tcp"})
     assert (found.fleet.values["latency"], found.fleet.values["loss"]) == ([0.001234, 0.0055], [0.02, 0.02])
-    assert not any("sheet" in warning for warning in doubts(found))
+    assert "file-several-sheets" not in [note.code for note in file_warnings(found)]
 
 
 def test_a_cell_merged_down_a_column_is_no_blank():

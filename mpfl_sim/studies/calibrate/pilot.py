@@ -1,6 +1,5 @@
 """A log matched to a scenario's players, and laid out by round and player."""
 
-import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 
 from mpfl_sim.base.errors import InputError, at_key, in_source, name_numbers, name_players, printable, quoted
 from mpfl_sim.inputs.fields import Names
+from mpfl_sim.inputs.numbering import WHOLE_NUMBER, by_name, by_number
 from mpfl_sim.inputs.pilot_log import COLUMNS, Entry, PilotLog
 from mpfl_sim.protocols.pilot import DOWN, UP, Script
 from mpfl_sim.scenario.model import Model
@@ -27,7 +27,7 @@ class Pilot:
 
     def __init__(self, log: PilotLog, model: Model, joined: bool = False) -> None:
         self.joined = joined
-        self.name, self.players, self.warnings = printable(log.name), model.game.players, list(log.warnings)
+        self.name, self.players, self.warnings = printable(log.name), model.game.players, [n.text for n in log.warnings]
         for fault, lines in log.left_out.items():
             self.leave_out(fault, lines)
         rows = pd.DataFrame(log.entries, columns=Entry._fields)
@@ -52,27 +52,25 @@ class Pilot:
     def _numbers(self, first_lines: dict[str, int], model: Model) -> dict[str, int]:
         """The player that each label stands for: by its name, else by its number, else by its site."""
         names, sites = model.labels["name"], model.sites[: self.players]
-        whole = {label: re.fullmatch(r"(?i)(?:player[ _]?)?(\d{1,9})(?:[.,]0)?", label) for label in first_lines}
-        numbers = {label: int(match[1]) for label, match in whole.items() if match}
-        if 2 * len(numbers) < len(first_lines) or set(first_lines) <= set(names):
-            known = [name or site for name, site in zip(names, sites, strict=True)]
-            own = {name: player for player, name in enumerate(known) if name and known.count(name) == 1}
+        numbering = by_number(first_lines, self.players, rf"(?i)(?:player[ _]?)?{WHOLE_NUMBER}")
+        if not numbering or set(first_lines) <= set(names):
+            own, players = by_name([name or site for name, site in zip(names, sites, strict=True)]), {}
             for label, line in first_lines.items():
                 with at_key(f"line {line}"):
                     if not own:
                         raise InputError(f"{quoted(label)} is not a player's number. Give one, or set players.name.")
-                    numbers[label] = own[Names(own, "a player's name").find(label)]
-            return numbers
-        if shift := int(min(numbers.values()) > 0 and max(numbers.values()) == self.players):
+                    players[label] = own[Names(own, "a player's name").find(label)]
+            return players
+        if numbering.first:
             self.warnings.append(f"{self.name} counts the players from 1, so its player 1 is player 0 here.")
         for label, line in first_lines.items():
-            if label not in numbers or numbers[label] - shift >= self.players:
+            if numbering.players.get(label) not in range(self.players):
                 raise InputError(
                     f"there is no player {quoted(label)}: the scenario has players 0 to {self.players - 1}. "
                     "Correct the row, or change game.players.",
                     f"line {line}",
                 )
-        return {label: number - shift for label, number in numbers.items()}
+        return numbering.players
 
     def _once(self, rows: pd.DataFrame) -> pd.DataFrame:
         if (copies := rows.duplicated(list(COLUMNS))).any():

@@ -15,7 +15,7 @@ from mpfl_sim.inputs.naming import NamesColumns
 from mpfl_sim.inputs.pilot_log import PilotLog, read_pilot_log
 from mpfl_sim.results.folder import header, strict
 from mpfl_sim.scenario import Scenario, override
-from mpfl_sim.scenario.file_warnings import file_doubts
+from mpfl_sim.scenario.file_warnings import file_warnings
 from mpfl_sim.scenario.loading import Source, read
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.saving import SavedScenario
@@ -98,7 +98,7 @@ def calibrate(
 
 def _of_the_network(model: Model) -> list[str]:
     """Those of the scenario's warnings that bear on a fit."""
-    of_files = file_doubts(model)
+    of_files = [note.text for note in file_warnings(model)]
     return [t for t in doubts(model) if t in of_files or t.startswith(("network.", "players.")) or "route" in t]
 
 

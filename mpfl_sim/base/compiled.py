@@ -1,23 +1,65 @@
 """The one way in which functions are compiled. Importing this loads numba, so import it late."""
 
+import pickle
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from inspect import ismodule
 from numbers import Number
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.serialize import dumps
 from numba.extending import is_jitted
 
 # Sums may be reordered, which lets them vectorise. Infinities and NaN keep their meaning.
 _OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 
 
+class _CheckedFiles(IndexDataCacheFile):
+    """A file that is damaged counts as missing, and is written anew.
+
+    Each entry has a checksum, since damaged machine code would crash. It also says what it was compiled from: numba
+    writes the index first, so after a failed write the index can point to the code of an older source.
+    """
+
+    def _load_index(self) -> dict[Any, str]:
+        with suppress(Exception):  # a damaged pickle can raise anything
+            return dict(super()._load_index())
+        return {}
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):
+            checksum, entry = super().load(key)
+            if checksum == zlib.crc32(entry):
+                origin, code = pickle.loads(entry)
+                return code if origin == (self._version, self._source_stamp, key) else None
+        return None
+
+    def save(self, key: Any, data: Any) -> None:
+        entry = dumps(((self._version, self._source_stamp, key), data))
+        super().save(key, (zlib.crc32(entry), entry))
+
+
+class _Cache(FunctionCache):
+    """numba's own raises whatever reading or writing raises. But a cache only saves time, so it must not end a run."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError, ValueError):  # a full disk, a limit on a file's size, or a damaged name in the index
+            super().save_overload(sig, data)
+
+
 def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no cache folder is writable
-        return numba.njit(**options)(function)
+    dispatcher = numba.njit(**options)(function)
+    with suppress(RuntimeError):  # no cache folder is writable
+        dispatcher._cache = _Cache(function)  # as `cache=True` does, with numba's class
+    return dispatcher
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:

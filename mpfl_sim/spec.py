@@ -85,8 +85,6 @@ class Family(Spec):
     default_kind: ClassVar[str | None] = None
     unknown_hint: ClassVar[str] = ""
     kinds: ClassVar[dict[str, Any]]
-    # Optional keys that would change this kind's meaning if they were left over from another kind.
-    never_inherits: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:

@@ -156,12 +156,12 @@ def _apply(document: dict[str, Any], flat: Mapping[str, Any]) -> None:
     for section, family in FAMILIES.items():
         table, kind = document.get(section), flat.get(f"{section}.kind")
         if isinstance(table, dict) and isinstance(kind, str) and kind in family.kinds:
-            # A new kind sheds the keys that belonged to the old one alone.
+            # A new kind sheds the keys that it lacks, and those that the old one required but that it leaves unset.
             old = family.kinds.get(str(table.get("kind", family.default_kind)), family)
-            new = family.kinds[kind]
-            kept = new.model_fields.keys() - set(() if new is old else new.never_inherits)
-            for name in old.model_fields.keys() - kept:
-                table.pop(name, None)
+            fields = family.kinds[kind].model_fields
+            for name, field in old.model_fields.items():
+                if name not in fields or (field.is_required() and fields[name].default is None):
+                    table.pop(name, None)
     for key, value in flat.items():
         parts = key_parts(key)
         if parts[0] == "players" and parts[1:] and parts[1] in PlayersSpec.own_keys():

@@ -93,6 +93,6 @@ def test_the_advice_lowers_a_count_that_cannot_be_met():
         ({"kind": "sample", "deadline": "1 s", "count": 2}, {"kind": "deadline"}, (None, 1)),
     ],
 )
-def test_a_change_of_kind_drops_what_it_always_did(old, changes, new):
+def test_a_change_of_kind_drops_a_required_key_that_becomes_optional(old, changes, new):
     sync = mpfl_sim.load({"sync": old}, {"sync": changes}).sync
     assert (sync.count, sync.deadline) == new

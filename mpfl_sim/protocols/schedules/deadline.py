@@ -10,7 +10,6 @@ class Deadline(Schedule):
     kind: Literal["deadline"] = "deadline"
     deadline: Period
     count: Count | None = None
-    never_inherits = ("count",)
 
     def patience(self) -> float:
         return float(self.deadline)

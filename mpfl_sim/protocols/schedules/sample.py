@@ -15,7 +15,6 @@ class Sample(Schedule):
     count: Count
     deadline: Period | None = None
     random = canvasses = True
-    never_inherits = ("deadline",)
 
     def recipients(self, roster: Roster) -> list[int]:
         away, idle = roster.offline, roster.waiting

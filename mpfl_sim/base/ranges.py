@@ -17,8 +17,10 @@ _COUNTS = re.compile(
 )
 
 
-def read_range(key: str, text: str) -> list[Any] | None:
-    """The values, with both ends among them. None if the text is not a range."""
+def read_range(
+    key: str, text: str, most: int = MAX_VALUES, remedy: str = "Take fewer, as in 1..100000:6:log."
+) -> list[Any] | None:
+    """The values, with both ends among them. None if the text is not a range. `remedy` is for too many."""
     if not (match := _RANGE.fullmatch(text.strip())):
         return None
 
@@ -43,8 +45,8 @@ def read_range(key: str, text: str) -> list[Any] | None:
         if not (given := re.fullmatch(r"\s*(\d{1,18})\s*(:\s*log\s*)?", options)) or int(given[1]) < 2:
             raise refuse("should end in a count of 2 or more, as in 1..100:5 or 1..100:5:log.")
         count, log = int(given[1]), bool(given[2])
-    if count > MAX_VALUES:
-        raise refuse(f"has over {MAX_VALUES:,} values. Take fewer, as in 1..100000:6:log.")
+    if count > most:
+        raise refuse(f"has over {most:,} values. {remedy}")
     if log and min(ends) <= 0:
         raise refuse("has an end that is not above 0, which no logarithm reaches. Raise it, or remove :log.")
 

@@ -8,7 +8,7 @@ import numpy as np
 from mpfl_sim.base.errors import InputError
 from mpfl_sim.games.base import Constants, Game
 
-_SMALL = 600  # dimensions
+_SMALL, _QUICK_SVD = 600, 100  # dimensions
 
 
 @dataclass(eq=False)
@@ -68,7 +68,7 @@ class QuadraticGame(Game):
 
     def solve(self, offset: np.ndarray) -> np.ndarray:
         matrix = self.jacobian()
-        if np.linalg.cond(matrix) > 1e14:
+        if is_singular(matrix):
             raise InputError("the game's mean matrix is singular, so it has no single equilibrium. Check it.")
         return np.linalg.solve(matrix, -offset)
 
@@ -78,12 +78,11 @@ class QuadraticGame(Game):
         values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
         if values[0] <= 1e-12 * np.abs(matrix).max():
             return min(float(values[0]), 0.0), None
-        return float(values[0]), float(np.linalg.norm(matrix @ (vectors / np.sqrt(values)), 2) ** 2)
+        return float(values[0]), spectral_norm(matrix @ (vectors / np.sqrt(values))) ** 2
 
     @cached_property
     def constants(self) -> Constants:
-        l_max = max(float(np.linalg.norm(cost.mean.own[0], 2)) for cost in self.costs)
-        return Constants(*self.monotonicity(), l_max)
+        return Constants(*self.monotonicity(), max(spectral_norm(cost.mean.own[0]) for cost in self.costs))
 
     def view_at_equilibrium(self, player: int) -> np.ndarray:
         return self.view(player, self.equilibrium[None])[0]
@@ -124,6 +123,27 @@ class DenseGame(QuadraticGame):
 
     def needs(self, player: int) -> list[int]:
         return np.flatnonzero(self._coupled[player]).tolist()
+
+
+def is_diagonal(matrices: np.ndarray) -> bool:
+    return np.count_nonzero(matrices) == np.count_nonzero(matrices.diagonal(axis1=-2, axis2=-1))
+
+
+def spectral_norm(matrix: np.ndarray) -> float:
+    """Of a large matrix without its SVD, which takes several times as long as a symmetric one's eigenvalues."""
+    if len(matrix) <= _QUICK_SVD:
+        return float(np.linalg.norm(matrix, 2))
+    largest = float(abs(matrix).max())
+    if is_diagonal(matrix):
+        return largest
+    scaled = matrix / largest  # so that its square cannot overflow
+    return largest * float(np.sqrt(np.linalg.eigvalsh(scaled.T @ scaled)[-1]))
+
+
+def is_singular(matrix: np.ndarray) -> bool:
+    """The 1-norm's condition number needs no SVD, and is within a factor of the size of the 2-norm's."""
+    surely_not = len(matrix) > _QUICK_SVD and np.linalg.cond(matrix, 1) * len(matrix) <= 1e14
+    return not surely_not and bool(np.linalg.cond(matrix) > 1e14)
 
 
 def random_symmetric(rng: np.random.Generator, samples: int, dim: int, low: float, high: float) -> np.ndarray:

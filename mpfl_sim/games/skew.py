@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from mpfl_sim.games.base import MAX_GAME_BYTES
 from mpfl_sim.games.quadratic import Cost, QuadraticGame, random_symmetric
 
 _DENSE_UP_TO = 600
@@ -55,9 +56,14 @@ class SkewGame(QuadraticGame):
     def solve(self, offset: np.ndarray) -> np.ndarray:
         if len(offset) <= _DENSE_UP_TO:
             return super().solve(offset)
+        from scipy.linalg import lu_factor, lu_solve
         from scipy.sparse.linalg import lsqr
 
-        return lsqr(self._sparse_jacobian(), -offset, atol=0, btol=0, conlim=0, iter_lim=10**6)[0]
+        matrix, entries = self._sparse_jacobian(), len(offset) ** 2
+        # Iterating reads the matrix thousands of times, so one that is nearly full is quicker to factorise.
+        if entries <= min(8 * matrix.nnz, MAX_GAME_BYTES // 8):
+            return lu_solve(lu_factor(matrix.toarray().T, overwrite_a=True), -offset, trans=1)
+        return lsqr(matrix, -offset, atol=0, btol=0, conlim=0, iter_lim=10**6)[0]
 
     def monotonicity(self) -> tuple[float, float | None]:
         if len(self.start) <= _DENSE_UP_TO:
@@ -67,6 +73,6 @@ class SkewGame(QuadraticGame):
 
         spectra = [np.linalg.eigh(cost.mean.own[0]) for cost in self.costs]
         whiten = block_diag([vectors / np.sqrt(values) for values, vectors in spectra], format="csr")
-        scaled = aslinearoperator(self._sparse_jacobian() @ whiten)
+        scaled = aslinearoperator(self._sparse_jacobian()) @ aslinearoperator(whiten)
         ell = eigsh(scaled.T @ scaled, k=1, v0=self.start, tol=1e-8, return_eigenvectors=False)[0]
         return float(min(values[0] for values, _ in spectra)), float(ell)

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from mpfl_sim.games.quadratic import Cost, QuadraticGame
+from mpfl_sim.games.quadratic import Cost, QuadraticGame, is_diagonal
+
+_MOST_BISECTION_WORK = 2e8  # players × dim³, of which each of its 90 steps takes a few multiplications
 
 
 class SummedGame(QuadraticGame):
@@ -18,11 +20,15 @@ class SummedGame(QuadraticGame):
         super().__init__([dim] * players, start)
         self._weight = weight
         self._blocks = own.mean(axis=1) - weight * np.eye(dim)
+        self._diagonal = is_diagonal(self._blocks)  # then each coordinate is a game of its own
         cross = np.broadcast_to(weight * np.eye(dim), (matrices, dim, dim))
         self.set_costs([Cost(matrix, cross, offset) for matrix, offset in zip(own, offsets, strict=True)])
 
     def solve(self, offset: np.ndarray) -> np.ndarray:
-        inverses = np.linalg.inv(self._blocks)
+        if self._diagonal:
+            inverses = np.eye(self.dims[0]) / self._blocks.diagonal(axis1=1, axis2=2)[:, None]
+        else:
+            inverses = np.linalg.inv(self._blocks)
         alone = -np.einsum("nij,nj->ni", inverses, offset.reshape(self.players, -1))
         total = np.linalg.solve(np.eye(self.dims[0]) + self._weight * inverses.sum(axis=0), alone.sum(axis=0))
         self._total = total
@@ -38,17 +44,25 @@ class SummedGame(QuadraticGame):
 
     def monotonicity(self) -> tuple[float, float | None]:
         """J is symmetric, so μ and ℓ are its extreme eigenvalues. They are found by bisection."""
-        values, vectors = np.linalg.eigh(self._blocks)
-        values, vectors = values.ravel(), np.concatenate(vectors, axis=1)
-        weight, dim = self._weight, self.dims[0]
+        weight, dim, vectors = self._weight, self.dims[0], None
+        if self._diagonal:
+            values = self._blocks.diagonal(axis1=1, axis2=2).ravel()
+        elif self.players * dim**3 > _MOST_BISECTION_WORK:
+            return self._extremes_by_lanczos()
+        else:
+            values, bases = np.linalg.eigh(self._blocks)
+            values, vectors = values.ravel(), np.concatenate(bases, axis=1)
         if abs(weight) < 1e-100:
             return float(values.min()), float(values.max())
 
         def count_below(level: float) -> int:
             """How many eigenvalues of J lie below `level`, by Haynsworth's inertia formula."""
             gaps = np.where(values == level, 1e-100, values - level)
-            schur = np.eye(dim) / weight + (vectors / gaps) @ vectors.T
-            return int((gaps < 0).sum() + (np.linalg.eigvalsh(schur) > 0).sum()) - dim * (weight > 0)
+            if vectors is None:
+                schur = 1 / weight + (1 / gaps).reshape(-1, dim).sum(axis=0)
+            else:
+                schur = np.linalg.eigvalsh(np.eye(dim) / weight + (vectors / gaps) @ vectors.T)
+            return int((gaps < 0).sum() + (schur > 0).sum()) - dim * (weight > 0)
 
         def eigenvalue(rank: int) -> float:
             low, high = 0.0, 1.01 * float(values.max() + abs(weight) * self.players)
@@ -58,3 +72,14 @@ class SummedGame(QuadraticGame):
             return high
 
         return eigenvalue(1), eigenvalue(len(values))
+
+    def _extremes_by_lanczos(self) -> tuple[float, float]:
+        from scipy.sparse.linalg import LinearOperator, eigsh
+
+        def times(vector: np.ndarray) -> np.ndarray:
+            parts = vector.reshape(self.players, -1, 1)
+            return (self._blocks @ parts + self._weight * parts.sum(axis=0)).ravel()
+
+        jacobian = LinearOperator((len(self.start),) * 2, times, dtype=float)
+        ends = eigsh(jacobian, k=2, which="BE", v0=self.start, ncv=100, tol=1e-7, return_eigenvectors=False)
+        return float(ends.min()), float(ends.max())

@@ -7,7 +7,7 @@ import numpy as np
 from mpfl_sim.base.errors import InputError
 from mpfl_sim.games.base import Constants, Game
 from mpfl_sim.games.measures import Measure
-from mpfl_sim.games.quadratic import Cost, QuadraticGame
+from mpfl_sim.games.quadratic import Cost, QuadraticGame, is_singular
 from mpfl_sim.learning.algorithm import Algorithm
 from mpfl_sim.learning.joint_action import JointAction
 from mpfl_sim.learning.learner import Improve, Sgd
@@ -22,7 +22,7 @@ class SharedModel(QuadraticGame):
     def __init__(self, game: QuadraticGame) -> None:
         super().__init__(game.dims, np.tile(game.total(game.start[None])[0] / game.players, game.players))
         self._mean = np.mean([cost.mean.own[0] for cost in game.costs], axis=0)
-        if np.linalg.cond(self._mean) > 1e14:
+        if is_singular(self._mean):
             raise InputError("the players' own costs have no single minimiser. Use pearl-sgd.", "kind")
         self.set_costs([Cost(cost.own, cost.cross[:, :, :0], cost.offset) for cost in game.costs])
 

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from mpfl_sim.base.errors import InputError
 from mpfl_sim.base.ranges import read_range
+from mpfl_sim.games.base import MAX_PLAYERS
 from mpfl_sim.protocols.protocol import Region
 from mpfl_sim.scenario.network import HostSpec
 from mpfl_sim.spec import Count, Index
@@ -15,7 +16,8 @@ MAX_REGIONAL_ROUNDS = 10_000
 
 
 def _spelt_out(players: Any) -> Any:
-    return (isinstance(players, str) and read_range("", players)) or players
+    remedy = "No game has so many players. Check its ends."
+    return (isinstance(players, str) and read_range("", players, MAX_PLAYERS, remedy)) or players
 
 
 class RegionSpec(HostSpec):

@@ -26,6 +26,8 @@ GAMES = {
     "graph": {"kind": "graph", "dim": [2, 1, 3, 2, 2], "samples": 6},
     "sparse graph": {"kind": "graph", "players": 61, "dim": 10, "samples": 2, "coupling": 1},
     "personalized": {"kind": "personalized", "players": 4, "dim": 3, "samples": 6, "coupling": 2},
+    "wide": {"kind": "n-player", "players": 2, "dim": 310, "samples": 1},
+    "wide file": file_game([101, 3], 4 * np.eye(104) + np.tri(104) / 9, np.ones(104), np.ones(104)),
     "uncoupled": {"kind": "personalized", "players": 2, "dim": 2, "samples": 6, "coupling": 0},
     "file": file_game([2, 3], 4 * np.eye(5) + RNG.normal(size=(6, 5, 5)), RNG.normal(size=(6, 5)), np.ones(5)),
 }
@@ -135,6 +137,27 @@ def test_large_games_never_form_a_square_array(kind):
         tracemalloc.stop()
     assert peak < 8 * 3000**2 / 5
     assert abs(gradients(game, game.equilibrium)).max() < 1e-10
+
+
+def test_wide_summed_games_have_their_constants_without_bisection(monkeypatch):
+    monkeypatch.setattr("mpfl_sim.games.summed._MOST_BISECTION_WORK", 0)
+    game = build({"kind": "personalized", "players": 3, "dim": 110, "samples": 2})
+    assert game.monotonicity() == approx(np.linalg.eigvalsh(game.jacobian())[[0, -1]], rel=1e-9)
+
+
+def test_a_thousand_markets_take_no_decomposition(monkeypatch):
+    for name in ("eigh", "eigvalsh", "inv", "norm"):
+        monkeypatch.delattr(np.linalg, name)
+    # Each firm's own curvature is 0.5 to 1.5. The slope of 5 / 2 adds once to the least, and 3 times to the most.
+    constants = build({"kind": "cournot", "players": 2, "dim": 1000}).constants
+    assert (constants.mu, constants.ell, constants.l_max) == approx((3, 9, 6.5), abs=0.05)
+
+
+def test_a_region_may_hold_more_players_than_a_sweep_has_points():
+    game = {"kind": "cournot", "players": 50_000, "samples": 1}
+    assert mpfl_sim.load({"game": game, "regions": [{"players": "0..24999"}]}).regions[0].players == (*range(25_000),)
+    with pytest.raises(InputError, match="No game has so many"):
+        mpfl_sim.load({"regions": [{"players": "0..100000"}]})
 
 
 def test_the_instance_comes_from_the_game_seed_alone():

@@ -39,19 +39,18 @@ class PythonGame(Game):
         self.solved = parts["equilibrium"] is not None
         if self.solved:
             self.equilibrium = _vector(parts["equilibrium"], sum(dims), "equilibrium")
-        # Many games keep data under these names, and under `project` and `cost`.
-        given = (parts[name] for name in ("mu", "ell", "l_max"))
-        self.constants = Constants(*(float(value) if _is_number(value) else None for value in given))
-        self.exact_cost = parts["exact_cost"]
-        if self.exact_cost is not None and not (
-            isinstance(self.exact_cost, Real) and 0 < float(self.exact_cost) < 1e15
-        ):
-            raise InputError(f"{quoted(self.exact_cost)} is not allowed. Give a number above 0.", "exact_cost")
+        self.constants = Constants(*(_number(parts[name], name) for name in ("mu", "ell", "l_max")))
+        self.exact_cost = _number(parts["exact_cost"], "exact_cost")
+        if self.exact_cost is not None and not 0 < self.exact_cost < 1e15:
+            raise InputError(f"{quoted(parts['exact_cost'])} is not allowed. Give a number above 0.", "exact_cost")
+        for name in ("gradient", "project", "cost"):
+            if parts[name] is not None and not callable(parts[name]):
+                raise InputError("it should be a function. If it is the game's own data, give it another name.", name)
 
         self._names = [f"player {player}" for player in range(self.players)]
         self._gradient = UserFunction(parts["gradient"], self._too_far)
         self._project, self._cost = (
-            UserFunction(parts[name], self._too_far) if callable(parts[name]) else None for name in ("project", "cost")
+            UserFunction(parts[name], self._too_far) if parts[name] else None for name in ("project", "cost")
         )
         self.constrained, self.has_costs = bool(self._project), bool(self._cost)
         self._rng_name = _rng_parameter(parts["gradient"])
@@ -101,7 +100,7 @@ class PythonGame(Game):
         who, dim = self._names[player], self.dims[player]
         if self._rng_name:
             return self._gradient(who, dim, player, joint.copy(), **{self._rng_name: rng})
-        return self._gradient(who, dim, player, joint.copy(), *[rng] * self.takes_rng)
+        return self._gradient(who, dim, player, joint.copy())
 
     def project(self, player: int, action: np.ndarray) -> np.ndarray:
         if self._project is None:
@@ -152,8 +151,10 @@ class PythonGame(Game):
         return max(slopes)
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) or getattr(value, "shape", None) == ()
+def _number(value: Any, key: str) -> float | None:
+    if value is not None and not (isinstance(value, Real) or getattr(value, "shape", None) == ()):
+        raise InputError("it should be a number. If it is the game's own data, give it another name.", key)
+    return None if value is None else float(value)
 
 
 def _parameters(function: Any) -> list[inspect.Parameter]:
@@ -165,14 +166,16 @@ def _parameters(function: Any) -> list[inspect.Parameter]:
 
 
 def _rng_parameter(gradient: Any) -> str | None:
-    """The keyword for the generator, "" if it goes third, and None if there is none.
-
-    A third parameter with a default and a name such as `scale` is the game's own affair.
-    """
-    for place, parameter in enumerate(_parameters(gradient)[2:]):
-        if parameter.name in ("rng", "generator", "random_state") or parameter.default is parameter.empty:
-            return parameter.name if place or parameter.kind == parameter.KEYWORD_ONLY else ""
-    return None
+    """The name of its third parameter, which gets the generator. One with a default could be meant for anything."""
+    extra = _parameters(gradient)[2:]
+    for parameter in extra:
+        if parameter.name != "rng" and (len(extra) > 1 or parameter.default is not parameter.empty):
+            raise InputError(
+                f"it has a parameter `{parameter.name}`. If that is the generator, call it `rng`. "
+                "Otherwise remove it, and keep its value on the game.",
+                "gradient",
+            )
+    return extra[0].name if extra else None
 
 
 def _vector(value: Any, size: int, key: str) -> np.ndarray:

@@ -14,6 +14,7 @@ from pytest import approx
 
 import mpfl_sim
 from mpfl_sim import InputError
+from mpfl_sim.scenario.goal import measure
 from mpfl_sim.scenario.model import Model
 
 
@@ -87,8 +88,17 @@ def test_so_does_one_that_draws_its_own_noise():
         run(game)
 
 
-def test_a_third_parameter_of_the_games_own_is_left_alone():
-    assert not run(line(lambda player, x, scale=2: scale * x)).random
+@pytest.mark.parametrize(
+    "gradient", [noisy, lambda player, x, dice: noisy(player, x, dice), lambda player, x, *, rng=None: noisy(0, x, rng)]
+)
+def test_the_third_parameter_gets_the_generator(gradient):
+    assert mean_errors(run(line(gradient))) == approx(mean_errors(run(line(noisy))))
+
+
+@pytest.mark.parametrize("gradient", [lambda player, x, scale=2: scale * x, lambda player, x, rng, scale=2: scale * x])
+def test_a_parameter_that_may_not_be_the_generator_is_refused(gradient):
+    with pytest.raises(InputError, match=r"game\.gradient: .*`scale`.*call it `rng`"):
+        run(line(gradient))
 
 
 def test_variance_reduction_uses_one_minibatch_twice():
@@ -135,8 +145,27 @@ def test_the_step_is_not_blamed_for_a_game_that_may_repel():
     assert "The step is too large" in run(line(lambda player, x: x), 3).advice
 
 
-def test_data_under_a_constants_name_is_left_alone():
-    assert run(line(lambda player, x: x, mu=np.array([1.0, 2.0]), ell="loss")).outcome == "reached"
+@pytest.mark.parametrize(("name", "data"), [("mu", np.ones(2)), ("ell", "loss"), ("cost", np.ones(2)), ("project", 0)])
+def test_data_under_a_reserved_name_is_refused(name, data):
+    with pytest.raises(InputError, match=rf"game\.{name}: .*another name"):
+        run(line(lambda player, x: x, **{name: data}))
+
+
+@pytest.mark.parametrize(
+    ("game", "stop", "code"),
+    [
+        (line(lambda player, x: x, equilibrium=[0.005]), {"epsilon": 1e-4}, "equilibrium-off"),
+        (line(lambda player, x: x / abs(x)), {"epsilon": 1e-4}, "equilibrium-unchecked"),
+        (
+            line(lambda player, x: x + np.random.rand(), equilibrium=None),
+            {"rounds": 1},
+            "noisy-residual",
+        ),
+    ],
+)
+def test_an_unsure_measure_has_a_warning(game, stop, code):
+    scenario = mpfl_sim.load({"algorithm": {"step_size": 0.1}, "stop": stop}, game=game)
+    assert measure(scenario, scenario.game.build()).warning.code == code
 
 
 def test_a_game_may_scribble_on_its_copy():

@@ -35,7 +35,8 @@ def users_own(file: str) -> bool:
 
 
 def _place(file: str, line: int | None, function: str) -> str:
-    return printable(f"{Path(file).name}, line {line}" + f", in {function}" * (function != "<module>"))
+    place = f"{Path(file).name}, line {line}"
+    return printable(place if function == "<module>" else f"{place}, in {function}")
 
 
 def _own_line(frames: Iterable[traceback.FrameSummary]) -> str:

@@ -1,7 +1,7 @@
 """The `[algorithm]` table, and PEARL-SGD, from which the other algorithms differ in a method or two."""
 
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, PlainValidator
@@ -54,12 +54,12 @@ class Algorithm(Family):
                 f'a batch of {batch:,} is larger than the game\'s {game.samples:,} samples. Lower it, or write "full".',
                 "batch",
             )
-        return Sgd(batch, self.noise_std, self.pull(constants), game.exact_cost or game.samples / batch)
+        noisy = bool(batch < game.samples or self.noise_std or game.stochastic)
+        return Sgd(batch, self.noise_std, self.pull(constants), game.exact_cost or game.samples / batch, noisy=noisy)
 
-    @property
-    def adds_noise(self) -> bool:
-        """Whether it is random even on exact gradients."""
-        return False
+    def as_random(self) -> Self:
+        """The same, once it has been seen to draw numbers of its own."""
+        raise NotImplementedError
 
     def pull(self, constants: Constants) -> float:
         """The weight of the proximal term."""

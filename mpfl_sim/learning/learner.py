@@ -22,6 +22,7 @@ class Sgd:
     full_cost: float = 1.0  # of a full gradient, in step times
     extrapolation: float = 0.0
     refresh: int = 0  # the updates between two full gradients, where variance is reduced
+    noisy: bool = False  # whether two updates from one point may differ, by the gradients or by the method's own draws
 
     def work(self, update: int, steps: int) -> float:
         """The step times that a player's update takes."""

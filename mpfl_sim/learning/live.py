@@ -6,7 +6,8 @@ import numpy as np
 
 from mpfl_sim.base.timeline import BEGAN, COUNTED, ROUND, SENT, USED, Timeline, unpack_entry
 from mpfl_sim.base.user_code import Mistake
-from mpfl_sim.learning.method import MethodLearner, TrialsPart
+from mpfl_sim.learning.method import Method, MethodLearner, TrialsPart
+from mpfl_sim.learning.randomness import TurnsRandom, Watch
 from mpfl_sim.learning.replay import Played, Replay
 from mpfl_sim.learning.state import LearningState
 
@@ -28,6 +29,8 @@ class LiveReplay(Replay):
         self._failure: tuple[int, Exception] | None = None  # after so many entries
         self._seen = self._followed = self._played = self._free = 0
         self._low, self._high, self._ahead = np.inf, np.inf, list(self._errors)
+        method, sgd = replicas[0].training.algorithm, replicas[0].training.sgd
+        self._watch = Watch(method) if isinstance(method, Method) and method.is_watched(sgd) else None
 
     def work(self, replica: int, player: int, version: int, steps: int) -> float:
         """The step times that the update which has just begun will take."""
@@ -62,7 +65,7 @@ class LiveReplay(Replay):
                     self._ahead[replica.trials.start : replica.trials.stop] = errors
                     pause |= not self._low < sum(self._ahead) / len(self._ahead) <= self._high
                 self._followed += 1
-        except (Mistake, TrialsPart) as error:
+        except (Mistake, TrialsPart, TurnsRandom) as error:
             self._failure = self._followed, error
         return pause or bool(self._failure)
 
@@ -80,6 +83,8 @@ class LiveReplay(Replay):
 
     def play(self, entries: np.ndarray, low: float, high: float) -> Played:
         self._low, self._high = low, high
+        if self._watch and self._watch.moved():
+            raise TurnsRandom
         sound = min(len(entries), self._failure[0] - self._played) if self._failure else len(entries)
         if self._failure and not sound:
             raise self._failure[1]

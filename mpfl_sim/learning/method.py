@@ -1,5 +1,9 @@
 """`mpfl_sim.Method`: an algorithm that the user writes, and the player that it is handed."""
 
+import math
+from contextlib import suppress
+from copy import copy, deepcopy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -10,11 +14,13 @@ from mpfl_sim.base.user_code import UserFunction, blame
 from mpfl_sim.games.base import Constants, Game
 from mpfl_sim.games.measures import Measure
 from mpfl_sim.learning.algorithm import Algorithm
-from mpfl_sim.learning.chance import may_draw
 from mpfl_sim.learning.joint_action import JointAction
 from mpfl_sim.learning.learner import Improve, Sgd
 from mpfl_sim.learning.oracle import FULL, Oracle, oracles
+from mpfl_sim.learning.randomness import TurnsRandom, Watch, differ, generators, repeats_at
 from mpfl_sim.learning.step_sizes import StepSize
+
+_PROBED_PLAYERS = 4
 
 
 class TrialsPart(Exception):
@@ -89,8 +95,9 @@ class Method(Algorithm):
             return x
     """
 
-    # Whether it draws random numbers of its own. By default, whether its code names a generator.
+    # Whether it draws random numbers of its own. By default it is watched, to find out.
     uses_rng: ClassVar[bool | None] = None
+    _seen_to_draw: bool = False
 
     def update(self, player: MethodPlayer, joint: np.ndarray) -> Any:
         """The player's next action. `joint` is the joint action as it knows it, and is read-only."""
@@ -107,7 +114,7 @@ class Method(Algorithm):
             raise InputError(f"{quoted(kind)} is a built-in algorithm. Give the method another kind.")
         if "__init__" in vars(cls):
             raise InputError("a method takes no `__init__`. Declare each key as a field, as in `beta: float = 0.9`.")
-        ours = {*vars(Algorithm), *vars(Method)} - {"update", "publish", "uses_rng", "model_config"}
+        ours = {*vars(Algorithm), *vars(Method)} - {"update", "publish", "uses_rng", "model_config", "model_post_init"}
         for name in (*vars(cls), *cls.model_fields):
             if name in ours and not name.startswith("_"):
                 raise InputError(f"mpfl_sim.Method has its own use for the name `{name}`. Choose another.")
@@ -136,9 +143,37 @@ class Method(Algorithm):
     def publishes(self) -> bool:
         return type(self).publish is not Method.publish
 
-    @property
-    def adds_noise(self) -> bool:
-        return may_draw(type(self)) if self.uses_rng is None else self.uses_rng
+    def as_random(self) -> Self:
+        method = self.model_copy()
+        method._seen_to_draw = True
+        return method
+
+    def sgd(self, game: Game, constants: Constants) -> Sgd:
+        sgd = super().sgd(game, constants)
+        if self.uses_rng or self._seen_to_draw or (self.is_watched(sgd) and self._draws_at_once(game, constants, sgd)):
+            return replace(sgd, noisy=True)
+        return sgd
+
+    def is_watched(self, sgd: Sgd) -> bool:
+        """Whether a draw of its own would be news."""
+        return self.uses_rng is None and not sgd.noisy
+
+    def _draws_at_once(self, game: Game, constants: Constants, sgd: Sgd) -> bool:
+        """Try a step of the first players, so that most random methods have their trials before any run."""
+        watch = Watch(self)
+        try:
+            with suppress(InputError), np.errstate(all="ignore"):  # the run will meet it, and can name the round
+                step = self.bind_step(constants, None)(1, 0)
+                step = 1 / (game.curvature or 1) if math.isnan(step) else step  # where a search for it starts
+                for player, block in enumerate(game.blocks[:_PROBED_PLAYERS]):
+                    learner = self.learner(game, player, sgd, np.zeros(1, np.uint64))
+                    learner(game.start[None, block], game.start[None], 1, step)
+                publish = UserFunction(self.publish, lambda joint, state: False)
+                if differ(*(publish("the server", len(game.start), game.start.copy(), {}) for _ in range(2))):
+                    return True
+        except TurnsRandom:
+            return True
+        return watch.moved()
 
     def bind_step(self, constants: Constants, rounds: int | None) -> StepSize:
         if self.step_size.from_theorem:
@@ -175,16 +210,26 @@ class InFull(Game):
         return joint.copy()
 
 
+def _twin(player: MethodPlayer) -> MethodPlayer | None:
+    """A copy whose update leaves the player as it is. None if its state cannot be copied."""
+    twin = copy(player)
+    with suppress(Exception):  # each library has its own for what it will not copy
+        twin.action, twin.state = deepcopy((player.action, player.state))
+        return twin
+    return None
+
+
 class MethodLearner:
     """`work` is what its latest update took, in step times, and `took_full` whether any took a full gradient."""
 
     def __init__(self, method: Method, game: Game, player: int, sgd: Sgd, states: np.ndarray) -> None:
         self._game, self._index, self._sgd, self._keeps_own = game, player, sgd, method.publishes
-        seeds = states.tolist() if method.adds_noise else [None] * len(states)
+        seeds = [None] * len(states) if method.uses_rng is False else states.tolist()
         trials = zip(oracles(game, player, sgd, states), seeds, strict=True)
         self._players = [MethodPlayer(game, player, sgd, oracle, seed) for oracle, seed in trials]
         self._update = UserFunction(method.update, lambda player, joint: player._blown_up or game.blown_up(joint))
         self._who, self._updates, self.work, self.took_full = f"player {player}", 0, 0.0, False
+        self._watched = method.is_watched(sgd)
 
     def _joints(self, action: np.ndarray, view: np.ndarray) -> np.ndarray:
         """An action that the player was not sent is 0. Where it was sent only a sum, each has an equal share."""
@@ -200,13 +245,24 @@ class MethodLearner:
         joints.flags.writeable = False
         return joints
 
+    def _differs(self, twin: MethodPlayer, player: MethodPlayer, joint: np.ndarray, result: np.ndarray) -> bool:
+        """Whether the same update, made again, gives another action or takes another time. Or it keeps a generator."""
+        again = self._update(self._who, len(result), twin, joint)
+        same_time = (twin._minibatches, twin._fulls) == (player._minibatches, player._fulls)
+        return differ(result, again) or not same_time or bool(generators(player.state.values()))
+
     def __call__(self, action: np.ndarray, view: np.ndarray, steps: int, step_size: float) -> np.ndarray:
         improved, works, joints = np.empty_like(action), set(), self._joints(action, view.copy())
         for trial, player in enumerate(self._players):
             player.action, player.updates = action[trial].copy(), self._updates
             player.local_steps, player.step_size = steps, step_size
             player._minibatches, player._fulls, player._blown_up = 0, 0, False
+            twin = _twin(player) if self._watched and repeats_at(self._updates) else None
             result = self._update(self._who, action.shape[1], player, joints[trial])
+            if twin and self._differs(twin, player, joints[trial], result):
+                raise TurnsRandom
+            if self._watched and "rng" in vars(player):
+                raise TurnsRandom
             improved[trial] = self._game.project(self._index, result)
             works.add(player._minibatches + player._fulls * self._sgd.full_cost)
             self.took_full |= bool(player._fulls)

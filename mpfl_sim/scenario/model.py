@@ -81,7 +81,7 @@ class Model:
         seen = InFull(game) if self.own_method and (scenario.peers or scenario.server.sends != "needed") else game
         steps = sgd, step_count, step_size
         self.training = Training(scenario.seed, seen, algorithm, *steps, scenario.compression, rounds, goal)
-        self.noisy = bool(sgd.batch < game.samples or sgd.noise_std or game.stochastic or algorithm.adds_noise)
+        self.noisy = sgd.noisy
 
     def _resolve_network(self) -> None:
         scenario = self.scenario
@@ -221,6 +221,12 @@ class Model:
         """Whether noise is known to keep the error from vanishing at a constant step."""
         sgd = self.training.sgd
         return not self.own_method and (bool(sgd.noise_std) if sgd.refresh else self.noisy)
+
+    def with_draws(self) -> "Model":
+        """The same, with the trials that its method needs, now that it has turned out to be random."""
+        model = Model(self.scenario.model_copy(update={"algorithm": self.scenario.algorithm.as_random()}))
+        model.step_was_searched, model.search_warning = self.step_was_searched, self.search_warning
+        return model
 
     def apart(self) -> "Model":
         """The same, with a timeline for each trial."""

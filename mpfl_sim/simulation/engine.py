@@ -1,7 +1,6 @@
 """The one simulation loop: the timing writes the timeline, and the learning, the accounts and the stop rule read it."""
 
 import gc
-from contextlib import suppress
 from functools import cached_property
 from time import monotonic
 from typing import Literal, Self
@@ -14,6 +13,7 @@ from mpfl_sim.learning.batch import BatchReplay
 from mpfl_sim.learning.forecast import Forecast
 from mpfl_sim.learning.live import LiveReplay
 from mpfl_sim.learning.method import TrialsPart
+from mpfl_sim.learning.randomness import TurnsRandom
 from mpfl_sim.learning.replay import Played, Replay
 from mpfl_sim.protocols.events import ScriptedEvent
 from mpfl_sim.scenario.model import Model
@@ -82,10 +82,13 @@ class Run:
 
     def execute(self) -> Self:
         """The trials of a user's method share a timeline, unless they turn out to take different times."""
-        with suppress(TrialsPart):
-            return self._execute()
-        self.restart(self.model.apart())
-        return self._execute()
+        while True:
+            try:
+                return self._execute()
+            except TrialsPart:
+                self.restart(self.model.apart())
+            except TurnsRandom:
+                self.restart(self.model.with_draws())
 
     def _execute(self) -> Self:
         thresholds = gc.get_threshold()

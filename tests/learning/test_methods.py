@@ -1,6 +1,7 @@
 """A method of the user's own: its time, what it sees, and its mistakes."""
 
 import inspect
+import random
 import re
 from types import SimpleNamespace
 from typing import Literal
@@ -14,6 +15,7 @@ from pytest import approx
 
 import mpfl_sim
 from mpfl_sim import InputError, Method, figures
+from mpfl_sim.learning.algorithm import PearlSgd
 
 
 class MySgd(Method):
@@ -47,7 +49,7 @@ DESIGNS = {
     "sample": {"sync": {"kind": "sample", "count": 2}},
     "relay": {"peers": {"protocol": "relay"}},
     "gossip": {"peers": {"protocol": "gossip"}},
-    "hasty": {"peers": {"protocol": "gossip", "wait": False}},
+    "non-blocking": {"peers": {"protocol": "gossip", "wait": False}},
     "overlap": {"sync": {"overlap": True}},
     "regions": {"regions": [{"players": [0, 2], "rounds": 2}]},
     "sums": {"server": {"sends": "needed"}},
@@ -217,7 +219,7 @@ def test_a_peer_that_takes_no_time_is_stopped():
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(InputError, match="no time passes"):
         patch.setattr("mpfl_sim.learning.live._MOST_FREE_UPDATES", 100)
-        scripted(script, DESIGNS["hasty"])
+        scripted(script, DESIGNS["non-blocking"])
 
 
 def test_nothing_of_pearl_sgds_is_applied_to_it():
@@ -327,7 +329,15 @@ def shaken(x):
         (lambda player: player.action + DICE.normal(), 8),
         (lambda player: shaken(player.action), 8),
         (lambda player: player.action + np.random.randn(), 8),
+        (lambda player: player.action + np.random.default_rng().normal(), 8),
+        (lambda player: player.action + (player.updates > 40) * np.random.default_rng().normal(), 8),
+        (lambda player: player.action + (player.rng.normal() if player.updates == 70 else 0), 8),
+        (lambda player: player.action + (toss() if player.updates == 70 else 0), 8),
+        (lambda player: player.action + (np.random.randn() if player.updates == 99 else 0), 8),
+        (lambda player: player.action + (random.random() < 1e-9), 8),
+        (lambda player: player.action + (player.state.setdefault("own", np.random.default_rng()).random() < 1e-9), 8),
         (lambda player: player.action + len(range(2)), 1),
+        (lambda player: player.action + player.state.setdefault("operand", np.random.default_rng(0).normal()), 1),
     ],
 )
 def test_a_method_that_draws_its_own_noise_gets_trials(move, trials):
@@ -337,8 +347,45 @@ def test_a_method_that_draws_its_own_noise_gets_trials(move, trials):
         def update(self, player, joint):
             return move(player)
 
-    tables = {"game": bowl(), "algorithm": Shaky(step_size=1), "stop": {"rounds": 2}}
+    tables = {"game": bowl(), "algorithm": Shaky(step_size=1), "stop": {"rounds": 100}}
     assert mpfl_sim.simulate(tables).summary["trials"] == trials
+
+
+def test_a_late_draw_gives_what_a_declared_one_does():
+    class Late(MySgd):
+        kind: Literal["late"] = "late"
+
+        def update(self, player, joint):
+            for _ in range(player.rng.integers(1, 9) if player.updates == 5 else 0):
+                player.gradient(player.action, joint)
+            return super().update(player, joint)
+
+    class Declared(Late):
+        kind: Literal["declared"] = "declared"
+        uses_rng = True
+
+    tables = {"game": GAME, "players": PLAYERS, "stop": {"rounds": 9}}
+    late, declared = (mpfl_sim.simulate(tables | {"algorithm": kind(step_size=0.1)}) for kind in (Late, Declared))
+    assert late.own_timelines and late.trials.equals(declared.trials)
+
+
+def test_a_second_call_leaves_the_players_state_alone():
+    class Counting(Method):
+        kind: Literal["counting"] = "counting"
+
+        def update(self, player, joint):
+            player.state.setdefault("seen", []).append(joint)
+            return [len(player.state["seen"])]
+
+    result = mpfl_sim.simulate({"game": bowl(), "algorithm": Counting(step_size=1), "stop": {"rounds": 20}})
+    assert result.actions.tolist() == [[20]]
+
+
+def test_plain_steps_are_not_inherited():
+    class Changed(PearlSgd):
+        pass
+
+    assert PearlSgd.plain_steps and not (Changed.plain_steps or MySgd.plain_steps or MySgd.timing_is_blind)
 
 
 def test_an_error_that_falls_like_a_power_has_not_settled():

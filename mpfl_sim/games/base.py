@@ -113,9 +113,24 @@ class Game:
     def blown_up(self, point: np.ndarray) -> bool:
         return not point.dot(point) <= self.far
 
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        """For the gradients that are no part of any trial."""
+        return np.random.default_rng(0)
+
+    def field(self, joints: np.ndarray) -> np.ndarray:
+        """F(x) for each row. With its noise, where there is no exact gradient."""
+        rng, players = None if self.has_exact else self._rng, range(self.players)
+        return np.array([np.concatenate([self.gradient(player, joint, rng) for player in players]) for joint in joints])
+
     def residuals(self, joints: np.ndarray) -> np.ndarray:
         """x − Π(x − F(x)) for each row, which is F(x) where there are no constraints."""
-        raise NotImplementedError
+        if not self.constrained:
+            return self.field(joints)
+        return joints - np.array([self.feasible(moved) for moved in joints - self.field(joints)])
+
+    def feasible(self, joint: np.ndarray) -> np.ndarray:
+        return np.concatenate([self.project(player, joint[block]) for player, block in enumerate(self.blocks)])
 
     def project(self, player: int, action: np.ndarray) -> np.ndarray:
         """Π, for one player in one trial."""
@@ -144,8 +159,10 @@ class Game:
         return self.constants.l_max
 
     def jacobian(self) -> np.ndarray:
-        """J at the equilibrium, as a D × D array."""
-        raise NotImplementedError
+        """J at the equilibrium, as a D × D array: that of the residual, by central differences."""
+        width = 1e-5 * (np.sqrt(self.distance) or 1)
+        nudges = width * np.eye(len(self.start))
+        return (self.residuals(self.equilibrium + nudges) - self.residuals(self.equilibrium - nudges)).T / (2 * width)
 
     @cached_property
     def repels(self) -> bool:

@@ -1,7 +1,6 @@
 """The check of the equilibrium that a Python game claims."""
 
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from mpfl_sim.base.errors import InputError
 from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import short
 from mpfl_sim.base.user_code import Mistake
+from mpfl_sim.games.base import Game
 
 _MOST_NEWTON_DIM = 200
 _DRAWS, _DRAWS_TO_REFUSE = 256, 4096
@@ -17,7 +17,7 @@ _WITHOUT_EPSILON = 1e-2  # of the first error
 _ROUND_OFF = 1e-24
 
 
-def _beyond_noise(game: Any, joint: np.ndarray, draws: int) -> np.ndarray:
+def _beyond_noise(game: Game, joint: np.ndarray, draws: int) -> np.ndarray:
     """The residual of the mean gradient, less all that the noise could explain."""
     total, squares = np.zeros((2, len(joint)))
     for _ in range(draws):
@@ -31,7 +31,7 @@ def _beyond_noise(game: Any, joint: np.ndarray, draws: int) -> np.ndarray:
     return np.sign(residual) * np.maximum(abs(residual) - margin, 0)
 
 
-def _gap(game: Any, negligible: float, draws: int) -> float:
+def _gap(game: Game, negligible: float, draws: int) -> float:
     """About the squared distance from the claimed equilibrium to the true one."""
     claimed = game.equilibrium
     there = game.residuals(claimed[None])[0] if game.has_exact else _beyond_noise(game, claimed, draws)
@@ -47,7 +47,7 @@ def _gap(game: Any, negligible: float, draws: int) -> float:
     return gap
 
 
-def check_equilibrium(game: Any, epsilon: float | None, scale: float) -> Note | None:
+def check_equilibrium(game: Game, epsilon: float | None, scale: float) -> Note | None:
     """Refuse one that is off by more than ε, and warn of one that is off by a hundredth of it.
 
     Errors are squared distances over `scale`.

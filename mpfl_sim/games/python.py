@@ -54,7 +54,7 @@ class PythonGame(Game):
         )
         self.constrained, self.has_costs = bool(self._project), bool(self._cost)
         self._rng_name = _rng_parameter(parts["gradient"])
-        self.takes_rng, self._rng = self._rng_name is not None, np.random.default_rng(0)
+        self.takes_rng = self._rng_name is not None
         self._try_out()
 
     def _too_far(self, player: int, point: np.ndarray, *_: Any) -> bool:
@@ -107,27 +107,8 @@ class PythonGame(Game):
             return action
         return self._project(self._names[player], self.dims[player], player, action.copy())
 
-    def feasible(self, joint: np.ndarray) -> np.ndarray:
-        return np.concatenate([self.project(player, joint[block]) for player, block in enumerate(self.blocks)])
-
     def cost(self, player: int, joint: np.ndarray) -> float:
         return float(self._cost(self._names[player], 1, player, joint.copy())[0]) if self._cost else np.nan
-
-    def field(self, joints: np.ndarray) -> np.ndarray:
-        """With its noise, where there is no exact gradient."""
-        rng, players = None if self.has_exact else self._rng, range(self.players)
-        return np.array([np.concatenate([self.gradient(player, joint, rng) for player in players]) for joint in joints])
-
-    def residuals(self, joints: np.ndarray) -> np.ndarray:
-        if not self.constrained:
-            return self.field(joints)
-        return joints - np.array([self.feasible(moved) for moved in joints - self.field(joints)])
-
-    def jacobian(self) -> np.ndarray:
-        """Of the residual, by central differences."""
-        width = 1e-5 * (np.sqrt(self.distance) or 1)
-        nudges = width * np.eye(len(self.start))
-        return (self.residuals(self.equilibrium + nudges) - self.residuals(self.equilibrium - nudges)).T / (2 * width)
 
     @cached_property
     def repels(self) -> bool:

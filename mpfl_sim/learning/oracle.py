@@ -62,7 +62,7 @@ class QuadraticOracle(Oracle):
         return gradient
 
 
-class PythonOracle(Oracle):
+class SeededOracle(Oracle):
     """A minibatch is the seed of the generator from which the game draws it."""
 
     def __init__(self, game: Game, player: int, sgd: Sgd, state: np.ndarray) -> None:
@@ -98,4 +98,4 @@ def oracles(game: Game, player: int, sgd: Sgd, states: np.ndarray) -> list[Oracl
     streams = [states[trial : trial + 1] for trial in range(len(states))]
     if game.quadratic:
         return [QuadraticOracle(game.quadratic, player, sgd, state) for state in streams]
-    return [PythonOracle(game, player, sgd, state) for state in streams]
+    return [SeededOracle(game, player, sgd, state) for state in streams]

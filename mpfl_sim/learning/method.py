@@ -17,7 +17,7 @@ from mpfl_sim.learning.algorithm import Algorithm
 from mpfl_sim.learning.joint_action import JointAction
 from mpfl_sim.learning.learner import Improve, Sgd
 from mpfl_sim.learning.oracle import FULL, Oracle, oracles
-from mpfl_sim.learning.randomness import TurnsRandom, Watch, differ, generators, repeats_at
+from mpfl_sim.learning.randomness import REPEATED, TurnsRandom, Watch, differ, generators
 from mpfl_sim.learning.step_sizes import StepSize
 
 _PROBED_PLAYERS = 4
@@ -42,13 +42,14 @@ class MethodPlayer:
         self._game, self._index, self._sgd, self._oracle, self._seed = game, index, sgd, oracle, seed
         self._shapes = self.action.shape, game.start.shape
         self._minibatches = self._fulls = 0
-        self._blown_up = False
+        self._blown_up = self._drew = False
 
     @cached_property
     def rng(self) -> np.random.Generator:
         """Its own random stream, which follows the scenario's seed."""
         if self._seed is None:
             raise InputError("this method draws random numbers, so it needs trials. Give its class `uses_rng = True`.")
+        self._drew = True
         return np.random.default_rng([self._seed, 1])
 
     def draw(self) -> Any:
@@ -257,11 +258,11 @@ class MethodLearner:
             player.action, player.updates = action[trial].copy(), self._updates
             player.local_steps, player.step_size = steps, step_size
             player._minibatches, player._fulls, player._blown_up = 0, 0, False
-            twin = _twin(player) if self._watched and repeats_at(self._updates) else None
+            twin = _twin(player) if self._watched and self._updates in REPEATED else None
             result = self._update(self._who, action.shape[1], player, joints[trial])
             if twin and self._differs(twin, player, joints[trial], result):
                 raise TurnsRandom
-            if self._watched and "rng" in vars(player):
+            if self._watched and player._drew:
                 raise TurnsRandom
             improved[trial] = self._game.project(self._index, result)
             works.add(player._minibatches + player._fulls * self._sgd.full_cost)

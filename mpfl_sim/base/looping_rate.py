@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import Self
 
@@ -40,6 +41,7 @@ class Trace:
         before = (0.0, *accumulate(rate * (b - a) for rate, (a, b) in zip(kept, spans, strict=True)))
         return cls(tuple(starts), tuple(kept), before, period, before[-1] / period, max(kept), tuple(notes))
 
+    @lru_cache(maxsize=64)  # noqa: B019 (a fleet's players share one)
     def scaled(self, factor: float) -> Self:
         rates, before = (tuple(factor * value for value in values) for values in (self.rates, self.before))
         return replace(self, rates=rates, before=before, mean=factor * self.mean, peak=factor * self.peak)

@@ -29,7 +29,7 @@ def check(
     from mpfl_sim.scenario.model import Model
     from mpfl_sim.studies.check import inspect
 
-    report = inspect(Model(loaded))
+    report = inspect(Model.of(loaded))
     if as_json:
         print(to_json(report), end="")
         return

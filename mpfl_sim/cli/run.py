@@ -36,7 +36,7 @@ def run(
     from mpfl_sim.scenario.model import Model
     from mpfl_sim.studies.run import run_model
 
-    model = Model(loaded)
+    model = Model.of(loaded)
     check_out(Result, out, force)
     warned: list[str] = []
 

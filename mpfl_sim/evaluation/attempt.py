@@ -37,8 +37,8 @@ class Attempt(Run):
         seconds: float = math.inf,
     ) -> None:
         super().__init__(model, progress, timing=timing)
-        self._last_round, self._goal = limit, float(model.scenario.stop.epsilon or 0)
-        self.ceiling = _BLOWN_UP * (model.start_error or 1)
+        self._last_round, self._goal = limit, float(model.stop.epsilon or 0)
+        self.ceiling = _BLOWN_UP * (model.learning.start_error or 1)
         self._seconds = seconds
         self._look_at, self._stay_by = 2.0 * _BLOCKS, math.inf
         self.projected = math.inf  # the optimistic rounds to ε, when last looked at
@@ -67,7 +67,7 @@ class Attempt(Run):
         """`needed`, smoothed so that a search can tell steps apart where it ties."""
         if not self.reached:
             return math.inf
-        pace = 1.0 if self.model.timing_is_blind else self.reached.time / (self.needed or 1) or 1.0
+        pace = 1.0 if self.model.learning.timing_is_blind else self.reached.time / (self.needed or 1) or 1.0
         if self.model.own_timelines:  # one unlucky trial can hold the mean up equally at every step
             return pace * (self.needed + float(np.nan_to_num(self.own_rounds, nan=self.rounds).mean())) / 2
         return pace * (self.needed - 1 + self.reached.error / self._goal)
@@ -84,12 +84,12 @@ class Attempt(Run):
         assert self.crossing
         rounds, pending = self.rounds, self.crossing.pending
         if self._seconds < math.inf and rounds and self.now:
-            self._last_round = min(rounds * self._seconds / self.now * (1 + 1e-9), self.model.training.rounds)
+            self._last_round = min(rounds * self._seconds / self.now * (1 + 1e-9), self.model.stop.rounds)
         if pending:
             self._stay_by = min(self._stay_by, 2 * (pending[0].rounds + MIN_WINDOW))
         if self.ending:
             self.too_large = self.ending != "reached"
-        elif self.crossing.confirmed and not self.model.noisy:  # a search has no use for the interval
+        elif self.crossing.confirmed and not self.model.learning.noisy:  # a search has no use for the interval
             self.stop("reached")
         elif rounds >= self._stay_by and not self.crossing.confirmed:
             self.too_large, self.projected = True, math.inf  # it dips under ε, and does not stay there
@@ -113,9 +113,9 @@ class Attempt(Run):
         slope = (max(drop, 0) + 3 * jitter) / span
         self.projected = rounds - span / 2 + max(math.log(last / self._goal), 0) / slope if slope else math.inf
 
-        mu = model.constants.mu
+        mu = model.learning.constants.mu
         unruly = mu is not None and mu <= 0 and updates > 10 * _FEWEST_UPDATES
-        growing = drop < -2 * jitter and last > (1 if unruly else 10) * model.start_error
+        growing = drop < -2 * jitter and last > (1 if unruly else 10) * model.learning.start_error
         self.too_large = growing or bool(self.settled())
         if self.too_large:
             self.projected = math.inf

@@ -39,12 +39,12 @@ class _Rehearsal:
             "stop.rounds": rounds,
             "stop.time": until and f"{until:.6g} s",
         }
-        self._model = model = Model(override(model.scenario, changes))
+        self._model = model = Model.of(override(model.scenario, changes))
         timing, parts = Timing(model), []
-        ledger, bill = (Ledger(len(model.replicas), model.game.players, len(model.sites)) for _ in range(2))
+        ledger, bill = (Ledger(len(model.replicas), model.game.players, len(model.deployment.sites)) for _ in range(2))
         for chunk in timing:
             sizes = ledger.read(chunk, routes := len(timing.timeline.routes))
-            paid = bill.read(_in_money(chunk, model.prices), routes) if model.prices else sizes
+            paid = bill.read(_in_money(chunk, model.deployment.prices), routes) if model.deployment.prices else sizes
             parts.append((chunk.rounds, sizes, paid))
         self._rounds, self._sizes, self._paid = (np.concatenate(column) for column in zip(*parts, strict=True))
         accounts = ledger.accounts(np.zeros(len(model.replicas)))
@@ -63,13 +63,13 @@ class _Rehearsal:
             beyond = max(rounds - done[-1], 0) / (done[-1] - done[first] or 1)
             columns = times, self._sizes[own], self._paid[own]
             costs.append([np.interp(rounds, done, spent) + beyond * (spent[-1] - spent[first]) for spent in columns])
-        (time, size, paid), prices = np.mean(costs, axis=0).tolist(), self._model.prices
+        (time, size, paid), prices = np.mean(costs, axis=0).tolist(), self._model.deployment.prices
         return time, size, paid + rounds * float(prices.per_second @ self._computing) if prices else None
 
 
 def _longest_cycle(model: Model) -> float:
     """The seconds in which traces repeat and churn shows its averages."""
-    traces = [link.trace.trace.period_s for link in model.first.layout.access_links if link.trace]
+    traces = [link.trace.trace.period_s for link in model.layout.access_links if link.trace]
     churn = [
         5 * (event.mean_online + event.mean_offline) for event in model.scenario.events if isinstance(event, Churn)
     ]
@@ -85,14 +85,14 @@ def timeline_costs(model: Model, rounds: float) -> Costs:
     run = _Rehearsal(model, min(whole, few))
     costs = run.extend(rounds, run.time / 4)  # TCP's slow start is over by then
     unsettled = not math.isclose(costs[0], run.extend(rounds, 0.75 * run.time)[0], rel_tol=0.01)
-    if few < whole and unsettled and model.may_repeat and model.scenario.network.kind.tcp:
+    if few < whole and unsettled and model.deployment.may_repeat and model.scenario.network.kind.tcp:
         run = _Rehearsal(model, min(whole, 4 * few))  # but its timeouts may take longer to settle
         costs = run.extend(rounds, run.time / 2)
     spells = [event for event in model.scenario.events if isinstance(event, ScriptedEvent)]
     cycle = _longest_cycle(model)
     if whole <= few or costs == NEVER or not (cycle or any(spell.at < costs[0] for spell in spells)):
         return costs
-    calm = model.last_event_at + run.time / 4
+    calm = model.deployment.last_event_at + run.time / 4
     cycles = cycle * math.ceil(run.time / cycle) if cycle else 4 * run.time
     return _Rehearsal(model, whole, calm + cycles).extend(rounds, calm)
 
@@ -102,6 +102,6 @@ def played_costs(model: Model, rounds: int, exactly: bool) -> Costs:
 
     Unless they are wanted `exactly`, a network without events or traces goes on at the pace that it settles to.
     """
-    whole = exactly or model.events or _longest_cycle(model)
+    whole = exactly or model.deployment.events or _longest_cycle(model)
     run = _Rehearsal(model, max(rounds if whole else min(rounds, _LONG_ROUNDS), 1), own_seed=True)
     return run.extend(rounds, run.time / 2)

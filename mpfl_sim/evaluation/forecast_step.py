@@ -25,7 +25,7 @@ def ample_trials(model: Model) -> int:
     """The error of a small game is noisy, and on a shared timeline more trials cost it next to nothing."""
     if not model.random:
         return 1
-    if model.own_timelines or model.own_method or not model.game.quadratic:
+    if model.own_timelines or model.learning.own_method or not isinstance(model.game, QuadraticGame):
         return 8
     return min(max(_COORDINATES // len(model.game.start), 8), 64)
 
@@ -35,8 +35,8 @@ def largest_step(model: Model) -> float:
 
     A scenario's `l_max` may be a loose bound, so the game's own is used. For a game from Python this is a guess.
     """
-    game, limit = model.game, model.scenario.algorithm.step_limit(model.constants)
-    curvature = game.curvature
+    game, limit = model.game, model.scenario.algorithm.step_limit(model.learning.constants)
+    curvature = game.curvature if isinstance(game, PythonGame) else game.constants.l_max
     return rounded(0.99 * min(limit, 2 / (curvature or 0.1)))
 
 
@@ -70,7 +70,7 @@ def forecast_step(
     make: Forecaster, model: Model, local_steps: Sequence[int], start: float = math.inf
 ) -> tuple[float, Estimate] | None:
     """The step that needs the fewest rounds, and their number. `start` is a guess at it."""
-    epsilon, top = model.scenario.stop.epsilon, largest_step(model)
+    epsilon, top = model.stop.epsilon, largest_step(model)
     assert epsilon
 
     @cache
@@ -95,7 +95,7 @@ def forecast_step(
 
 def trusted(make: Forecaster, model: Model, local_steps: int, step: float, rounds: float) -> bool:
     """Whether the noise that the forecast ignores is slight at this step."""
-    return make.blind_spot(local_steps, step, rounds, model.scenario.stop.epsilon or 0) < _MOST_UNSEEN
+    return make.blind_spot(local_steps, step, rounds, model.stop.epsilon or 0) < _MOST_UNSEEN
 
 
 def guess_step(model: Model) -> float:
@@ -115,8 +115,8 @@ def foreseen_step(model: Model) -> tuple[float, str | None] | None:
 
 
 def with_step(model: Model, step: float, warning: str | None) -> Model:
-    model = Model(override(model.scenario, {"algorithm.step_size": step}))
-    model.step_was_searched, model.search_warning = True, warning
+    model = Model.of(override(model.scenario, {"algorithm.step_size": step}))
+    model.learning.step_was_searched, model.learning.search_warning = True, warning
     return model
 
 

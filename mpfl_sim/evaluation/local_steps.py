@@ -54,7 +54,7 @@ class Candidate:
     def fits(self) -> bool:
         """Whether the user's budget lets it cross ε and confirm that."""
         model = self.choice.model
-        stop, longer = model.scenario.stop, 1 + model.noisy * window(self.rounds) / max(self.rounds, 1)
+        stop, longer = model.scenario.stop, 1 + model.learning.noisy * window(self.rounds) / max(self.rounds, 1)
         return self.rounds * longer <= (stop.rounds or math.inf) and self.costs[0] * longer <= (stop.time or math.inf)
 
 
@@ -112,7 +112,7 @@ class Search:
         scenario = choice.model.scenario
         changes: dict[str, Any] = {"stop.rounds": scenario.stop.rounds or MOST_ROUNDS}
         changes["algorithm.step_size"] = largest_step(choice.model)
-        return Model(override(scenario, changes | ({"algorithm.local_steps": local_steps} if local_steps else {})))
+        return Model.of(override(scenario, changes | ({"algorithm.local_steps": local_steps} if local_steps else {})))
 
     def _forecast(self, choice: Choice, local_steps: int | None, neighbour: Candidate | None) -> Candidate:
         self._show(f"Forecasting {_task(choice, local_steps)}")
@@ -141,10 +141,10 @@ class Search:
         if neighbour and neighbour.rounds < math.inf:  # it knows how far this schedule is from a barrier
             start *= neighbour.step_size / guess_step(self._model(choice, neighbour.local_steps))
         progress = reporting(self._show, f"Trying {_task(choice, local_steps)}")
-        step, run = simulated_step(model, start, 2 if model.noisy else 3, progress)
+        step, run = simulated_step(model, start, 2 if model.learning.noisy else 3, progress)
         costs = NEVER
         if dip := run.reached:
-            costs = dip.time, dip.accounts.bytes, dip.accounts.money(model.prices)
+            costs = dip.time, dip.accounts.bytes, dip.accounts.money(model.deployment.prices)
         return Candidate(choice, local_steps, step, run.needed, run.needed, costs, "simulation")
 
     def _climb(

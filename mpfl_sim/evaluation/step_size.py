@@ -52,14 +52,14 @@ def simulated_step(model: Model, start: float, levels: int, progress: Progress |
     """
     scenario, timing = model.scenario, _one_timing()
     # The quickest step to this has its floor a little lower again, near where the forecast's search puts it.
-    epsilon = float(scenario.stop.epsilon or 0) * (math.sqrt(FLOOR_MARGIN) if model.noisy else 1)
-    dear = model.own_timelines or (model.own_method and model.random)
+    epsilon = float(scenario.stop.epsilon or 0) * (math.sqrt(FLOOR_MARGIN) if model.learning.noisy else 1)
+    dear = model.own_timelines or (model.learning.own_method and model.random)
     trials = min(scenario.trials or math.inf, 4 if dear else ample_trials(model))
     changes = {"seed": search_seed(scenario.seed), "trials": trials, "stop.epsilon": epsilon, "output": None}
 
     def attempt(step: float, limit: float, seconds: float, make: Forecaster | None = None) -> Attempt:
-        trial = Model(override(scenario, changes | {"algorithm.step_size": step}))
-        given = trial, progress, min(limit, model.training.rounds), timing(trial)
+        trial = Model.of(override(scenario, changes | {"algorithm.step_size": step}))
+        given = trial, progress, min(limit, model.stop.rounds), timing(trial)
         return (Sketch(*given, make) if make else Attempt(*given, seconds)).execute()
 
     if make := _sketcher(model):
@@ -75,9 +75,7 @@ def _sketcher(model: Model) -> Forecaster | None:
     schedule, sgd = model.scenario.algorithm.local_steps, model.training.sgd
     fixed = schedule.steady and not (schedule.timed and model.own_timelines)
     dear = max(model.local_steps) * (sgd.batch if sgd.batch < model.game.samples else 1) * max(model.game.dims) >= _DEAR
-    return (
-        barrier_forecaster(model) if fixed and dear and model.plain_steps and model.training.measure.distance else None
-    )
+    return barrier_forecaster(model) if fixed and dear and model.learning.plain_steps and not model.training.residual else None
 
 
 def _walk(
@@ -88,15 +86,15 @@ def _walk(
     `attempt` is given a step and the rounds to beat, and the seconds where a user's method decides those.
     """
     top = largest_step(model)
-    guessed = model.game.runs_user_code or model.own_method
-    cap = model.scenario.algorithm.step_limit(model.constants) if guessed else top
+    guessed = isinstance(model.game, PythonGame) or model.learning.own_method
+    cap = model.scenario.algorithm.step_limit(model.learning.constants) if guessed else top
     runs: dict[float, Attempt] = {}
 
     def cost(step: float) -> float:
         if step > cap:
             return math.inf
         if step not in runs:
-            times = [run.reached.time for run in runs.values() if run.reached and not model.timing_is_blind]
+            times = [run.reached.time for run in runs.values() if run.reached and not model.learning.timing_is_blind]
             rounds = min((run.needed for run in runs.values()), default=math.inf)
             runs[step] = attempt(step, rounds, min(times, default=math.inf))
         return runs[step].score
@@ -107,12 +105,12 @@ def _walk(
             break
         run = runs[step]
         # A level that a smaller step does not lower is a plateau, or the work of a budget that is too short.
-        ceiling = max(1.01 * model.start_error, min(1.25 * previous, 5 * model.start_error))
+        ceiling = max(1.01 * model.learning.start_error, min(1.25 * previous, 5 * model.learning.start_error))
         if run.ending == "stalled" or 0.9 * previous < run.level < ceiling:
             break
         previous = run.level
         # A floor falls at least in proportion to the step. Going half the way there cannot overshoot by much.
-        floored = run.too_large and run.level < model.start_error
+        floored = run.too_large and run.level < model.learning.start_error
         step = rounded(step * (min(max(math.sqrt(epsilon / run.level), 1 / 8), 0.5) if floored else 0.5))
 
     def nearness(step: float) -> tuple[float, float, float]:
@@ -134,7 +132,7 @@ def _grid_step(model: Model, values: Sequence[float], progress: Progress | None)
     timing = _one_timing()
 
     def final_error(step: float) -> float:
-        trial = Model(override(model.scenario, changes | {"algorithm.step_size": step}))
+        trial = Model.of(override(model.scenario, changes | {"algorithm.step_size": step}))
         try:
             run = Run(trial, progress, timing=timing(trial)).execute()
         except Mistake as mistake:
@@ -143,7 +141,7 @@ def _grid_step(model: Model, values: Sequence[float], progress: Progress | None)
             return math.inf
         return math.inf if run.ending == "diverged" else run.error
 
-    limit = model.scenario.algorithm.step_limit(model.constants)
+    limit = model.scenario.algorithm.step_limit(model.learning.constants)
     error, step = min((final_error(step) if step <= limit else math.inf, step) for step in set(values))
     return step, "Every step of the grid diverged. Add smaller ones." if error == math.inf else None
 
@@ -156,7 +154,7 @@ def _tuned_step(model: Model, progress: Progress | None) -> tuple[float, str | N
 
 def settle_step(model: Model, progress: Progress | None = None) -> Model:
     """The model with a searched step replaced by the number found."""
-    if not model.searched:
+    if not model.learning.searched:
         return model
     rule = model.scenario.algorithm.step_size
     if isinstance(rule, GridSearch) and rule.values:

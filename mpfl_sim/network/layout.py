@@ -41,6 +41,12 @@ class Setting:
     def next(self) -> float:
         return self.value if self.draws is None else next(self.draws)
 
+    def scaled(self, factor: float) -> "Setting":
+        """With the very same draws, so that a change is not confused with luck."""
+        draws = self.draws and (factor * draw for draw in self.draws)
+        trace = self.trace and Playback(self.trace.trace.scaled(factor), self.trace.offset_s)
+        return Setting(factor * self.value, draws, trace)
+
     @property
     def peak(self) -> float:
         return self.trace.trace.peak if self.trace else inf if self.draws else self.value

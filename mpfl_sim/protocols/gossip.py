@@ -57,10 +57,10 @@ class NonBlockingPeer(GossipPeer):
 class Gossip(Peers):
     peer: type[GossipPeer] = GossipPeer
 
-    def __init__(self, network: Network, setup: Setup, neighbours: list[list[int]]) -> None:
+    def __init__(self, network: Network, setup: Setup) -> None:
         super().__init__(network, setup)
         self._sizes: tuple[float, float] | None = None
-        self.start([self.peer(self, index) for index in range(len(neighbours))], neighbours)
+        self.start([self.peer(self, index) for index in range(len(setup.neighbours))], setup.neighbours)
 
     def message_sizes(self) -> tuple[float, float]:
         """An estimate carries every action. Its bytes whole, and compressed."""
@@ -79,9 +79,9 @@ class NonBlockingGossip(Gossip):
 
     peer = NonBlockingPeer
 
-    def __init__(self, network: Network, setup: Setup, neighbours: list[list[int]]) -> None:
-        super().__init__(network, setup, neighbours)
-        self.in_flight: list[set[int]] = [set() for _ in neighbours]
+    def __init__(self, network: Network, setup: Setup) -> None:
+        super().__init__(network, setup)
+        self.in_flight: list[set[int]] = [set() for _ in setup.neighbours]
 
     def awaited(self) -> set[int]:
         return super().awaited() - self.network.conditions.offline

@@ -29,8 +29,8 @@ class EagerClient(Client):
 class OverlapServer(Server):
     """A quick player's next action may come before this round has ended, and then waits for its own."""
 
-    def __init__(self, protocol: Protocol, schedule: Schedule, sends: str, aggregate_time: float) -> None:
-        super().__init__(protocol, schedule, sends, aggregate_time)
+    def __init__(self, protocol: Protocol) -> None:
+        super().__init__(protocol)
         self._current: dict[int, Message] = {}
         self._previous: dict[int, Message] = {}
         self._early: list[Message] = []

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from mpfl_sim.network.layout import Layout, Setting
 from mpfl_sim.network.network import Network
 from mpfl_sim.protocols.node import Node, Player
+from mpfl_sim.protocols.schedules.base import Schedule
 
 
 class Region(NamedTuple):
@@ -30,7 +31,11 @@ class Setup:
     shrinks: list[float] | None  # what compression leaves of each action
     needs: Callable[[int], list[int]]  # the players on whom one's cost depends
     summed: bool  # whether their sum is enough
-    regions: tuple[Region, ...] = ()
+    schedule: Schedule
+    sends: str  # what a server's reply holds
+    aggregate_time: float
+    regions: tuple[Region, ...]
+    neighbours: list[list[int]]  # of each peer. Empty where there is a server
 
     @cached_property
     def parents(self) -> list[int]:
@@ -43,7 +48,9 @@ class Setup:
 
     @property
     def pairs(self) -> list[tuple[int, int]]:
-        """Each player and regional server, with the node above it."""
+        """The nodes that exchange messages: neighbours, or each player and regional server with the node above it."""
+        if self.neighbours:
+            return [(a, b) for a, others in enumerate(self.neighbours) for b in others if a < b]
         return [*enumerate(self.parents), *((region.node, len(self.step_times)) for region in self.regions)]
 
 

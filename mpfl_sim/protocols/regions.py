@@ -34,11 +34,11 @@ class Bulletin(NamedTuple):
 
 
 class RegionalServer(Node):
-    def __init__(self, network: Network, region: Region, setup: Setup, sends: str, lockstep: bool) -> None:
+    def __init__(self, network: Network, region: Region, setup: Setup, lockstep: bool) -> None:
         super().__init__(network, region.node)
         self._region, self._server = region, len(setup.step_times)
         # After the first barrier its players hold the outside actions, and are sent only each other's.
-        self._first, self._later = Replies(setup, sends, lockstep), Replies(setup, sends, True, region.players)
+        self._first, self._later = Replies(setup, lockstep), Replies(setup, True, region.players)
         self._barrier = self._publications = 0
 
     def play(self) -> ProcessGenerator:
@@ -88,15 +88,15 @@ class RegionalServer(Node):
 class HeadServer(Server):
     """Its parties are the regions and the players outside them."""
 
-    def __init__(self, protocol: Protocol, schedule: Schedule, sends: str, aggregate_time: float) -> None:
-        super().__init__(protocol, schedule, sends, aggregate_time)
+    def __init__(self, protocol: Protocol) -> None:
+        super().__init__(protocol)
         setup, parents = protocol.setup, protocol.setup.parents
         self._regions = {region.node: region for region in setup.regions}
         self._parties = [player for player, parent in enumerate(parents) if parent == self.index] + list(self._regions)
         numbers = {node: party for party, node in enumerate(self._parties)}
         self.party = numbers | {player: numbers[parent] for player, parent in enumerate(parents) if parent in numbers}
         self.roster, self.needed = Roster(len(numbers), set(), self.roster.rng), len(numbers)
-        self._replies = RegionReplies(setup, sends, in_step(setup, schedule))
+        self._replies = RegionReplies(setup, in_step(setup))
 
     def _count(self, message: Message) -> None:
         if (region := self._regions.get(message.channel.source)) is None:
@@ -135,13 +135,13 @@ def in_step(setup: Setup, schedule: Schedule) -> bool:
 class Regional(Served):
     _server = HeadServer
 
-    def __init__(self, network: Network, setup: Setup, schedule: Schedule, sends: str, aggregate_time: float) -> None:
-        super().__init__(network, setup, schedule, sends, aggregate_time)
+    def __init__(self, network: Network, setup: Setup) -> None:
+        super().__init__(network, setup)
         self._away: Counter[int] = Counter()  # the absences in each party
 
-    def _between(self, schedule: Schedule, sends: str) -> list[Node]:
-        setup, lockstep = self.setup, in_step(self.setup, schedule)
-        return [RegionalServer(self.network, region, setup, sends, lockstep) for region in setup.regions]
+    def _between(self) -> list[Node]:
+        setup, lockstep = self.setup, in_step(self.setup)
+        return [RegionalServer(self.network, region, setup, lockstep) for region in setup.regions]
 
     def set_online(self, player: int, online: bool) -> None:
         """A region cannot answer while any of its players is away."""

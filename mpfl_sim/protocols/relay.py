@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from functools import lru_cache
 
 from simpy.events import ProcessGenerator
 
@@ -14,7 +15,8 @@ from mpfl_sim.protocols.protocol import Setup
 Forwarding = list[dict[int, list[int]]]
 
 
-def plan_forwarding(needs: Callable[[int], list[int]], neighbours: list[list[int]]) -> Forwarding:
+@lru_cache(maxsize=1)  # the trials mostly share one graph
+def plan_forwarding(needs: Callable[[int], list[int]], neighbours: tuple[tuple[int, ...], ...]) -> Forwarding:
     """One tree of fewest hops from each origin, cut back to the players whose cost depends on it."""
     readers: list[set[int]] = [set() for _ in neighbours]
     for player in range(len(neighbours)):
@@ -67,7 +69,8 @@ class RelayPeer(Peer):
 
 
 class Relay(Peers):
-    def __init__(self, network: Network, setup: Setup, forwarding: Forwarding) -> None:
+    def __init__(self, network: Network, setup: Setup) -> None:
         super().__init__(network, setup)
+        forwarding = plan_forwarding(setup.needs, tuple(map(tuple, setup.neighbours)))
         targets = (sorted({other for others in plan.values() for other in others}) for plan in forwarding)
         self.start([RelayPeer(self, index, plan) for index, plan in enumerate(forwarding)], targets)

@@ -49,11 +49,11 @@ class Client(Player):
 class Server(Node):
     """A reply holds the number of its round."""
 
-    def __init__(self, protocol: Protocol, schedule: Schedule, sends: str, aggregate_time: float) -> None:
+    def __init__(self, protocol: Protocol) -> None:
         setup, count = protocol.setup, len(protocol.players)
         super().__init__(protocol.network, count)
-        self._protocol, self.schedule, self._aggregate_time = protocol, schedule, aggregate_time
-        self._replies = Replies(setup, sends, schedule.in_lockstep(count))
+        self._protocol, self.schedule, self._aggregate_time = protocol, setup.schedule, setup.aggregate_time
+        self._replies = Replies(setup, self.schedule.in_lockstep(count))
         rng = stream(setup.seed, setup.trial, count, "schedule")
         self.roster = Roster(count, self.network.conditions.offline, rng)
         self.needed = count  # round 0 waits for everyone
@@ -168,16 +168,16 @@ class Served(Protocol):
     _client: type[Client] = Client
     _server: type[Server] = Server
 
-    def __init__(self, network: Network, setup: Setup, schedule: Schedule, sends: str, aggregate_time: float) -> None:
+    def __init__(self, network: Network, setup: Setup) -> None:
         super().__init__(network, setup)
         self.players = [self._client(network, index, setup) for index in range(len(setup.step_times))]
-        self.server = self._server(self, schedule, sends, aggregate_time)
-        self.nodes = [*self.players, self.server, *self._between(schedule, sends)]
+        self.server = self._server(self)
+        self.nodes = [*self.players, self.server, *self._between()]
         for child, parent in setup.pairs:
             self.nodes[child].connect(self.nodes[parent])
             self.nodes[parent].connect(self.nodes[child])
 
-    def _between(self, schedule: Schedule, sends: str) -> list[Node]:
+    def _between(self) -> list[Node]:
         """The nodes between the players and the server."""
         return []
 

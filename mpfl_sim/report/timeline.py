@@ -94,7 +94,7 @@ def _replay(result: Result, history: pd.DataFrame) -> tuple[pd.DataFrame, pd.Dat
     document = result.scenario.document()
     if result.format == 1:
         pin_defaults(document)
-    run = Run(Model(load(document, changes | {"output": output}))).execute()
+    run = Run(Model.of(load(document, changes | {"output": output}))).execute()
     again = history_table(run)
     both = again.merge(history, on="round")
     if both.empty or not np.allclose(both["time_s_x"], both["time_s_y"], rtol=1e-9, atol=0):

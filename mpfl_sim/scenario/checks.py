@@ -9,7 +9,7 @@ from mpfl_sim.games.base import Game
 from mpfl_sim.learning.method import Method
 from mpfl_sim.learning.step_sizes import Tuned
 from mpfl_sim.protocols.events import LinkFailure
-from mpfl_sim.protocols.protocol import Setup
+from mpfl_sim.scenario.deployment import Deployment
 from mpfl_sim.protocols.schedules.barrier import Barrier
 from mpfl_sim.scenario.peers import MAX_DENSE_PEERS
 from mpfl_sim.scenario.schema import Scenario
@@ -71,14 +71,15 @@ def _refuse_with_regions(scenario: Scenario) -> None:
         )
 
 
-def refuse_schedule(scenario: Scenario, players: int, parties: int) -> None:
-    if scenario.regions and parties < (getattr(scenario.sync, "count", None) or 0) <= players:
+def refuse_schedule(deployment: Deployment) -> None:
+    parties = deployment.parties
+    if deployment.regions and parties < (getattr(deployment.sync, "count", None) or 0) <= deployment.fleet.players:
         raise InputError(
             f"a region counts as one, so there are only {parties:,} regions and other players. Lower it.",
             "sync.count",
         )
     with at_key("sync"):
-        scenario.sync.check(parties)
+        deployment.sync.check(parties)
 
 
 def count_trials(scenario: Scenario, game: Game, random: bool, own_timelines: bool) -> int:
@@ -108,11 +109,12 @@ def count_trials(scenario: Scenario, game: Game, random: bool, own_timelines: bo
     return trials
 
 
-def refuse_gaps(scenario: Scenario, setup: Setup, pairs: list[tuple[int, int]]) -> None:
+def refuse_gaps(deployment: Deployment) -> None:
+    setup = deployment.first
     layout, sites = setup.layout, [node.site for node in setup.layout.nodes]
     needs_tcp = {
         "network.loss": layout.loss,
-        "network.window": scenario.network.window not in (None, "unlimited"),
+        "network.window": deployment.network.window not in (None, "unlimited"),
         "players.loss": layout.lossy,
     }
     for key, given in needs_tcp.items():
@@ -121,13 +123,13 @@ def refuse_gaps(scenario: Scenario, setup: Setup, pairs: list[tuple[int, int]]) 
     if layout.transport.packets and any(node.latency.value > _MOST_PACKET_LATENCY_S for node in layout.nodes):
         problem = 'a latency is over 1 d, in which each packet is sent hundreds of times. Lower it, or use "tcp".'
         raise InputError(problem, "network.transport")
-    if scenario.peers and not scenario.peers.wait and not all(time.value for time in setup.step_times):
+    if deployment.peers and not deployment.peers.wait and not all(time.value for time in setup.step_times):
         raise InputError(
             "without waiting, a player that takes no time never stops. Give it a time.", "players.step_time"
         )
 
-    routes = dict.fromkeys((sites[a], sites[b]) for a, b in pairs)
-    failures = [event for event in scenario.events if isinstance(event, LinkFailure)]
+    routes = dict.fromkeys((sites[a], sites[b]) for a, b in setup.pairs)
+    failures = [event for event in deployment.events if isinstance(event, LinkFailure)]
     with at_key("network"):
         for a, b in routes:
             if layout.core.path(b, a) is None or layout.core.path(a, b) is None:

@@ -34,7 +34,7 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None, *, game: An
     changes = dict(overrides or {})
     if game is not None:
         changes |= {"game.kind": "python", "game.object": game}
-    return Model(read(source, changes)).scenario
+    return Model.of(read(source, changes)).scenario
 
 
 def read(source: Source, changes: Mapping[str, Any]) -> Scenario:

@@ -254,7 +254,7 @@ class Fleet:
 
         def setting(player: int, value: Any) -> Setting:
             if isinstance(value, TraceSpec):
-                trace, offset = _scaled(value.read(), scale), value.offset
+                trace, offset = value.read().scaled(scale), value.offset
                 start = stream(seed, trial, player, key).uniform(0, trace.period_s) if offset == "random" else offset
                 return Setting(trace.mean, trace=Playback(trace, float(start)))
             if not isinstance(value, Distribution):
@@ -272,8 +272,3 @@ _constant = lru_cache(maxsize=64)(Setting)  # players that are alike share one
 @lru_cache(maxsize=64)
 def _median(distribution: Distribution) -> float:
     return distribution.typical()
-
-
-@lru_cache(maxsize=64)
-def _scaled(trace: Trace, factor: float) -> Trace:
-    return trace if factor == 1 else trace.scaled(factor)

@@ -54,10 +54,10 @@ class SavedScenario:
         files: dict[str, bytes] = {}
         store = partial(_store, files)
         scenario = model.scenario
-        stop = scenario.stop.model_copy(update={"rounds": model.training.rounds, "error": model.error})
+        stop = scenario.stop.model_copy(update={"rounds": model.stop.rounds, "error": model.error})
         document = to_document(scenario.model_copy(update={"trials": model.trials, "stop": stop}), store)
         without_code(document)
-        if "step_time" in model.fleet.defaulted:
+        if "step_time" in model.deployment.fleet.defaulted:
             document["players"]["step_time"] = str(DEFAULTS["step_time"])
         for key in SWITCHES if not scenario.network.kind.tcp else ():
             if key not in scenario.network.model_fields_set:  # spelt out, it would be warned of

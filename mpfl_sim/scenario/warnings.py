@@ -14,7 +14,7 @@ from mpfl_sim.scenario.network import SWITCHES, ServerSpec
 
 def doubts(model: Model) -> list[str]:
     scenario, algorithm, network = model.scenario, model.scenario.algorithm, model.scenario.network
-    found: list[str | None] = [*(note.text for note in file_warnings(model)), *model.fleet.warnings]
+    found: list[str | None] = [*file_doubts(model), *model.deployment.fleet.warnings]
     if algorithm.shares_model:
         found.append(
             "fedavg has a different target: one shared model that minimises the sum of the players' own costs. "
@@ -26,8 +26,8 @@ def doubts(model: Model) -> list[str]:
             f"The {algorithm.step_size.shorthand()} step is that of plain {owner}. Here it is not proved, and may be "
             "far too small." + ' Use step_size = "tuned".' * bool(scenario.stop.epsilon)
         )
-    elif algorithm.step_size.from_theorem and not model.lockstep:
-        plain = " without overlap" * scenario.sync.overlaps + " with one round in each region" * bool(model.regions)
+    elif algorithm.step_size.from_theorem and not model.deployment.lockstep:
+        plain = " without overlap" * scenario.sync.overlaps + " with one round in each region" * bool(model.deployment.regions)
         found.append(
             f"The {algorithm.step_size.shorthand()} step is proved only for an uncompressed barrier or relay{plain}, "
             "and may diverge here." + ' Compare schedules with step_size = "tuned".' * bool(scenario.stop.epsilon)
@@ -35,9 +35,8 @@ def doubts(model: Model) -> list[str]:
     if algorithm.shares_model and (scenario.game.mu or scenario.game.ell or scenario.game.l_max):
         found.append("game.mu, game.ell and game.l_max have no effect: fedavg uses the constants of its own problem.")
     if not algorithm.shares_model:
-        note = algorithm.step_size.warning(model.constants, model.training.rounds, max(model.local_steps))
-        found.append(note.text if note else None)
-    if model.constants.mu is not None and model.constants.mu <= 0 and not model.game.runs_user_code:
+        found.append(algorithm.step_size.doubt(model.learning.constants, model.stop.rounds, max(model.local_steps)))
+    if model.learning.constants.mu is not None and model.learning.constants.mu <= 0 and not isinstance(model.game, PythonGame):
         found.append("This game is not strongly monotone. The error is the distance from the point where F(x) = 0.")
     if scenario.peers and scenario.server != ServerSpec():
         found.append("[server] has no effect: a [peers] run has no server.")
@@ -50,7 +49,7 @@ def doubts(model: Model) -> list[str]:
         found.append(f'{", ".join(unused)} {verb} no effect on the ideal transport. Set network.transport = "packet".')
     if scenario.precision and not scenario.stop.epsilon:
         found.append("precision has no effect: it is that of the time to ε. Set stop.epsilon.")
-    if model.currency and not model.prices:
+    if model.deployment.currency and not model.deployment.prices:
         found.append("cost.currency has no effect without a price. Set cost.per_gb or cost.per_compute_hour.")
     found += _idle_factors(model)
     if model.training.sgd.refresh:
@@ -58,10 +57,10 @@ def doubts(model: Model) -> list[str]:
     found += [model.goal_warning.text if model.goal_warning else None, _coarse_compression(model)]
     if model.random and model.trials == 1:
         found.append("One trial of a random scenario gives no interval. Raise trials.")
-    if isinstance(model.core, RoutedCore):
-        routes = dict.fromkeys((model.sites[b], model.sites[a]) for a, b in model.pairs)
-        found += [doubt for route in routes if (doubt := model.core.backbone.doubts(*route))][:3]
-    return list(filter(None, [*found, model.search_warning]))
+    if isinstance(model.deployment.core, RoutedCore):
+        routes = dict.fromkeys((model.deployment.sites[b], model.deployment.sites[a]) for a, b in model.deployment.first.pairs)
+        found += [doubt for route in routes if (doubt := model.deployment.core.backbone.doubts(*route))][:3]
+    return list(filter(None, [*found, model.learning.search_warning]))
 
 
 def unpriced_gradient(model: Model) -> str | None:
@@ -72,8 +71,8 @@ def unpriced_gradient(model: Model) -> str | None:
 
 
 def _idle_factors(model: Model) -> list[str]:
-    scale, layout, found = model.scenario.scale, model.first.layout, []
-    if not scale.in_force or model.events:
+    scale, layout, found = model.scenario.scale, model.layout, []
+    if not scale.in_force or model.deployment.events:
         return []
     if scale.bandwidth != 1 and min(layout.rates) == inf:
         found.append("scale.bandwidth has no effect: every rate is unlimited. Set players.uplink, for one.")
@@ -85,11 +84,11 @@ def _idle_factors(model: Model) -> list[str]:
 def queue_keys(model: Model) -> list[str]:
     """Those that the scenario sets."""
     scenario = model.scenario
-    keys = [f"players.{key}" for key in QUEUES if key not in model.fleet.defaulted]
-    keys += [f"{name}.{key}" for name, host in model.hosts.items() for key in QUEUES if getattr(host, key)]
+    keys = [f"players.{key}" for key in QUEUES if key not in model.deployment.fleet.defaulted]
+    keys += [f"{name}.{key}" for name, host in model.deployment.hosts.items() for key in QUEUES if getattr(host, key)]
     if any(link.queue for link in scenario.network.links or ()):
         keys.append("network.links.queue")
-    elif isinstance(model.core, RoutedCore) and any(edge.queue for edge in model.core.backbone.topology.edges):
+    elif isinstance(model.deployment.core, RoutedCore) and any(edge.queue for edge in model.deployment.core.backbone.topology.edges):
         keys.append("network.topology's queue")
     return keys
 
@@ -105,7 +104,7 @@ def _coarse_compression(model: Model) -> str | None:
     compressor = model.scenario.compression
     if compressor.exact:
         return None
-    for dim, size in dict.fromkeys(zip(model.game.dims, (s.value for s in model.first.action_sizes), strict=True)):
+    for dim, size in dict.fromkeys(zip(model.game.dims, (s.value for s in model.deployment.first.action_sizes), strict=True)):
         stood_for = max(round(size / VALUE_BYTES), 1)
         charged, fair = (compressor.size(count) / (VALUE_BYTES * count) for count in (dim, stood_for))
         said = f"On {counted(dim, 'coordinate')}, a compressed action is {short(100 * charged)}% of its whole size"

@@ -22,7 +22,7 @@ def bottleneck(run: Run, players: pd.DataFrame) -> dict[str, Any] | None:
     last = players.iloc[np.argmax(accounts.held >= accounts.held.max() * (1 - 1e-9))]
     share = accounts.held.max() / (accounts.held.sum() or 1)
     turns = accounts.updates.copy()  # in which the server heard from each
-    for region in run.model.regions:
+    for region in run.model.deployment.regions:
         turns[list(region.players)] /= region.rounds
     paces = _seconds_needed(run, accounts) / turns.clip(1)
     close = np.isclose(paces, paces[last["player"]], rtol=_CLOSE, atol=0)
@@ -32,7 +32,7 @@ def bottleneck(run: Run, players: pd.DataFrame) -> dict[str, Any] | None:
     if len(alike) == count or share < min(1.5 / count, 0.6) or not waits:
         return None
     label = f"player {last['player']}"
-    if last["name"] != label or run.model.sites[0]:
+    if last["name"] != label or run.model.deployment.sites[0]:
         label += f" ({last['name'] if last['name'] != label else last['site']})"
     alike = [other for other in alike if other != last["player"]]
     return {"player": last["player"], "name": label, "share": share, "close_behind": alike}
@@ -44,8 +44,8 @@ def _seconds_needed(run: Run, accounts: Accounts) -> np.ndarray:
     if model.scenario.sync.overlaps:
         return _seconds_under_overlap(run, accounts)
     seconds = accounts.seconds.sum(axis=1) - accounts.seconds[:, STATES.index("wait")]
-    travel = by_channel(run, accounts, "seconds") if model.regions else {}
-    for region in model.regions:
+    travel = by_channel(run, accounts, "seconds") if model.deployment.regions else {}
+    for region in model.deployment.regions:
         seconds[list(region.players)] += travel[region.node, server] + travel[server, region.node]
     return seconds
 
@@ -57,7 +57,7 @@ def _seconds_under_overlap(run: Run, accounts: Accounts) -> np.ndarray:
     machine = accounts.computing + accounts.seconds[:, STATES.index("offline")]
     seconds = np.maximum(machine, (accounts.computing + trips) / 2)
     for link, busy in enumerate(link_loads(run, accounts)[1] * accounts.times.mean()):
-        if (owner := run.model.first.layout.owner(link)) not in (None, server):
+        if (owner := run.model.layout.owner(link)) not in (None, server):
             seconds[owner] = max(seconds[owner], busy)
     return seconds
 
@@ -65,9 +65,9 @@ def _seconds_under_overlap(run: Run, accounts: Accounts) -> np.ndarray:
 def _twins(model: Model, player: int) -> np.ndarray:
     """Packets that leave together queue by their players' numbers, so that equal players differ in pace."""
     scenario = model.scenario
-    may_differ = model.own_timelines or model.own_method or scenario.events or scenario.peers
+    may_differ = model.own_timelines or model.learning.own_method or scenario.events or scenario.peers
     if not scenario.network.kind.packets or may_differ:
         return np.zeros(model.game.players, bool)
-    columns = (values for key, values in model.fleet.values.items() if key != "name")
-    settings = list(zip(*columns, model.local_steps, model.first.parents, strict=True))
+    columns = (values for key, values in model.deployment.fleet.values.items() if key != "name")
+    settings = list(zip(*columns, model.local_steps, model.deployment.first.parents, strict=True))
     return np.array([own == settings[player] for own in settings])

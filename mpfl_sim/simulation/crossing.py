@@ -1,4 +1,4 @@
-"""The stop rule: when the mean error crossed ε, whether that holds up, and how sure we are."""
+"""When the mean error crossed ε, whether that holds up, and how sure we are."""
 
 import math
 from collections import deque
@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from mpfl_sim.learning.replay import Played
+from mpfl_sim.simulation.ledger import Accounts
 
 MIN_WINDOW = 50
 _MOST_WINDOWS = 16  # the most by which an inconclusive window is lengthened
@@ -25,6 +28,16 @@ def _margin(values: np.ndarray, t: float) -> np.ndarray:
     return np.exp(t * np.sqrt(np.maximum(count * (shares**2).sum(axis=-1) - 1, 0) / max(count - 1, 1)))
 
 
+def crossing_places(errors: np.ndarray, epsilon: float) -> np.ndarray:
+    """The same rule on whole recorded curves, one in each row: the first dip that the error after it confirms.
+
+    It gives −1 where there is none.
+    """
+    ahead = np.cumsum(errors[:, ::-1], axis=1)[:, ::-1] / np.arange(errors.shape[1], 0, -1)
+    under = (errors <= epsilon) & (ahead <= epsilon)
+    return np.where(under.any(axis=1), under.argmax(axis=1), -1)
+
+
 @dataclass(frozen=True)
 class Dip:
     """A round at which the mean error was at most ε."""
@@ -32,7 +45,7 @@ class Dip:
     time: float
     rounds: float
     error: float
-    accounts: Any  # whatever the caller wants to remember of that instant
+    accounts: Accounts
     error_sums: np.ndarray  # each trial's running sum
     samples: int
 
@@ -47,8 +60,8 @@ class Crossing:
     So the window doubles until the trials rule out a level of 2ε, and no crossing counts that `impossible` denies.
     """
 
-    def __init__(self, epsilon: float, trials: int, random: bool, noisy: bool, accounts: Callable[[], Any]) -> None:
-        self.epsilon, self._random, self._noisy, self._accounts = epsilon, random, noisy, accounts
+    def __init__(self, epsilon: float, trials: int, random: bool, noisy: bool) -> None:
+        self.epsilon, self._random, self._noisy = epsilon, random, noisy
         self.confirmed: Dip | None = None
         self.pending: deque[Dip] = deque()
         self.impossible: Callable[[float], bool] = lambda rounds: False
@@ -74,16 +87,16 @@ class Crossing:
     def _window_ends(self) -> float:
         return self.pending[0].rounds + self._windows * window(self.pending[0].rounds)
 
-    def see(self, rounds: float, times: np.ndarray, means: np.ndarray, errors: np.ndarray) -> bool:
+    def see(self, rounds: float, times: np.ndarray, played: Played, accounts: Callable[[], Accounts]) -> bool:
         """Take in the rounds up to this one, and say whether the run may stop."""
-        pending = self.pending
+        pending, means, errors = self.pending, played.means, played.errors
         if pending:
             self._error_sums = np.vstack([self._error_sums, errors]).cumsum(axis=0)[-1].copy()
             self._samples += len(errors)
         if self._t:
             self._bound(times, means, errors)
         if means[-1] <= self.epsilon and self.admits(rounds):
-            pending.append(Dip(float(times[-1]), rounds, means[-1], self._accounts(), self._error_sums, self._samples))
+            pending.append(Dip(float(times[-1]), rounds, means[-1], accounts(), self._error_sums, self._samples))
             if not self._noisy:
                 self.confirmed = pending[0]  # with random timing the run goes on, to bound the interval
                 return not self._random

@@ -18,7 +18,7 @@ from mpfl_sim.scenario.warnings import queue_keys
 
 
 def describe_game(model: Model) -> dict[str, Any]:
-    constants, sgd = model.constants, model.training.sgd
+    constants, sgd = model.learning.constants, model.training.sgd
     return {
         "kind": getattr(model.scenario.game, "kind", None),
         "players": model.game.players,
@@ -38,11 +38,11 @@ def describe_method(model: Model) -> dict[str, Any]:
         "error": model.error,
         "target": "shared model" if scenario.algorithm.shares_model else "equilibrium",
         "algorithm": getattr(scenario.algorithm, "kind", None),
-        "own_method": model.own_method,
+        "own_method": model.learning.own_method,
         "extrapolation": model.training.sgd.extrapolation,
         "schedule": scenario.peers.protocol if scenario.peers else getattr(scenario.sync, "kind", None),
         "overlap": scenario.sync.overlaps,
-        "regions": len(model.regions),
+        "regions": len(model.deployment.regions),
         "local_steps": model.local_steps[0] if fixed else None,
         "step_size": min(model.step_sizes),
         "seed": scenario.seed,
@@ -53,7 +53,7 @@ def describe_method(model: Model) -> dict[str, Any]:
 
 
 def file_notes(model: Model) -> dict[str, list[str]]:
-    game, core, table, notes = model.game, model.core, model.scenario.players.file, {}
+    game, core, table, notes = model.game, model.deployment.core, model.scenario.players.file, {}
     if file := getattr(model.scenario.game, "file", None):
         notes[file.name] = [
             f"{counted(game.players, 'player')}, {counted(len(game.start), 'dimension')}, "
@@ -66,8 +66,8 @@ def file_notes(model: Model) -> dict[str, list[str]]:
     if table:
         notes[table.name] = list(read_player_table(table, model.scenario.players.naming).notes)
     if model.scenario.peers and isinstance(graph := model.scenario.peers.graph, InputFile):
-        notes.setdefault(graph.name, []).append(match_nodes(graph, model.scenario.peers.naming, model.labels).how)
-    for value in (*model.fleet.values["uplink"], *model.fleet.values["downlink"]):
+        notes.setdefault(graph.name, []).append(match_nodes(graph, model.scenario.peers.naming, model.deployment.labels)[1])
+    for value in (*model.deployment.fleet.values["uplink"], *model.deployment.fleet.values["downlink"]):
         if isinstance(value, TraceSpec):
             notes[value.trace.name] = list(value.read().notes)
     return notes
@@ -78,31 +78,31 @@ def assumptions(model: Model) -> list[str]:
 
 
 def _assumptions(model: Model) -> Iterator[str]:
-    scenario, core, layout = model.scenario, model.core, model.first.layout
+    scenario, core, layout = model.scenario, model.deployment.core, model.layout
     # These go by the value, so that a saved scenario, which spells its defaults out, gives the same list.
     for key, default in DEFAULTS.items():
-        values, ordinary = model.fleet.values[key], model.fleet.ordinary(key)
+        values, ordinary = model.deployment.fleet.values[key], model.deployment.fleet.ordinary(key)
         if default in values and all(value == default for value in ordinary):
             others = [player for player, value in enumerate(values) if value != default]
             yield f"players.{key} is {default}, the default{f', but for {name_players(others)}' * bool(others)}."
-    if "action_size" in model.fleet.defaulted:
+    if "action_size" in model.deployment.fleet.defaulted:
         yield "players.action_size is 8 bytes a coordinate, the default."
-    for key, blanks in model.fleet.filled.items():
+    for key, blanks in model.deployment.fleet.filled.items():
         yield f"The player table leaves {key} blank for {blanks}, so players.{key} or the profile fills it."
-    for (name, host), key in product(model.hosts.items(), ("uplink", "downlink")):
+    for (name, host), key in product(model.deployment.hosts.items(), ("uplink", "downlink")):
         if getattr(host, key) == inf:
             yield f"{name}.{key} is unlimited, the default."
     for key, factor in scenario.scale.in_force.items():
         yield f"scale.{key} multiplies every {key.replace('_', ' ')} by {factor:g}, wherever it is given."
     yield from _tcp_assumptions(model)
-    if model.own_method and model.game.stochastic and model.game.has_exact and not model.game.exact_cost:
+    if model.learning.own_method and model.game.stochastic and model.game.has_exact and not model.game.exact_cost:
         yield "The game has no `exact_cost`, so a full gradient takes one step time."
-    if model.fleet.random:
+    if model.deployment.fleet.random:
         yield "Random values are shown as drawn for trial 0, or as medians where they are drawn for each use."
     if isinstance(core, MatrixCore) and not scenario.network.default_bandwidth:
         yield "A matrix gives no bandwidth and network.default_bandwidth is not set, so only access links limit rates."
     if isinstance(core, RoutedCore):
-        used = {layout.backbone_link(link) for pair in model.pairs for link in layout.links(*pair)[1:-1]}
+        used = {layout.backbone_link(link) for pair in model.deployment.first.pairs for link in layout.links(*pair)[1:-1]}
         for out, back in (core.backbone.both_ways(number) for number in sorted(used)):
             for key in dict.fromkeys(out.assumed + back.assumed):
                 link = out if key in out.assumed else back

@@ -21,15 +21,15 @@ def _svrg_beyond_it(model: Model) -> bool:
 def obstacle(model: Model) -> str | None:
     """Why the forecast does not apply, if it does not."""
     algorithm = model.scenario.algorithm
-    random_steps = algorithm.local_steps.timed and model.fleet.varies("step_time")
+    random_steps = algorithm.local_steps.timed and model.deployment.fleet.varies("step_time")
     reasons = {
-        "it does not cover a method of your own": model.own_method,
+        "it does not cover a method of your own": model.learning.own_method,
         "it covers pearl-svrg only with refresh = 1 and no noise_std": _svrg_beyond_it(model),
         "the game is not quadratic": not model.game.quadratic,
         "it does not cover fedavg": algorithm.shares_model,
         "under overlap the players work from older actions than a barrier's": model.scenario.sync.overlaps,
-        "a region's further rounds are not a barrier's": any(region.rounds > 1 for region in model.regions),
-        "it needs an uncompressed barrier or relay": not model.lockstep,
+        "a region's further rounds are not a barrier's": any(region.rounds > 1 for region in model.deployment.regions),
+        "it needs an uncompressed barrier or relay": not model.deployment.lockstep,
         "it needs a constant step size": not algorithm.step_size.constant,
         "it needs a constant number of local steps": not algorithm.local_steps.steady or random_steps,
         f"it is limited to {MAX_FORECAST_DIM} dimensions": len(model.game.start) > MAX_FORECAST_DIM,
@@ -42,7 +42,7 @@ def barrier_forecaster(model: Model) -> Forecaster | None:
     game = model.game
     if not game.quadratic or len(game.start) > MAX_FORECAST_DIM:
         return None
-    if model.scenario.algorithm.shares_model or model.own_method or _svrg_beyond_it(model):
+    if model.scenario.algorithm.shares_model or model.learning.own_method or _svrg_beyond_it(model):
         return None
     return Forecaster(game.quadratic, model.training.sgd, model.training.measure)
 
@@ -60,7 +60,7 @@ def predict(model: Model) -> Forecast | None:
 
 
 def describe_forecast(model: Model, prediction: Forecast) -> dict[str, Any]:
-    epsilon = model.scenario.stop.epsilon
+    epsilon = model.stop.epsilon
     return {
         "stable": prediction.stable,
         "spectral_radius": prediction.spectral_radius,
@@ -75,7 +75,7 @@ def stable_under_a_barrier(model: Model) -> bool:
     if make is None or not model.scenario.algorithm.local_steps.steady:
         return False
     prediction, steps = make(model.local_steps, model.step_sizes), max(model.local_steps)
-    after_a_round = prediction.spectral_radius**2 * model.start_error
+    after_a_round = prediction.spectral_radius**2 * model.learning.start_error
     return prediction.stable and make.blind_spot(steps, max(model.step_sizes), 1, after_a_round) < 0.5
 
 
@@ -93,7 +93,7 @@ def remedy(model: Model) -> str | None:
             trusted = make.blind_spot(max(counts), step, needed, stop.epsilon or 0) < 0.5
             if prediction.floor < goal and 4 * needed < MAX_ROUNDS and trusted:
                 ample = int(float(f"{3 * needed + 200:.1g}"))
-                yield change + f" (and stop.rounds = {ample})" * (bool(needed) and ample > model.training.rounds)
+                yield change + f" (and stop.rounds = {ample})" * (bool(needed) and ample > model.stop.rounds)
                 return
 
     steps = (float(f"{min(model.step_sizes) * 0.7**k:.2g}") for k in range(1, 100))
@@ -105,7 +105,7 @@ def remedy(model: Model) -> str | None:
 
 
 def forewarning(model: Model, prediction: Forecast | None) -> str | None:
-    epsilon = model.scenario.stop.epsilon
+    epsilon = model.stop.epsilon
     if prediction is None or (prediction.stable and prediction.floor < (epsilon or float("inf"))):
         return None
     fix = remedy(model)

@@ -11,8 +11,8 @@ def late_warnings(run: Run) -> list[str]:
     found = []
     if run.ending == "rounds" and scenario.stop.time and not (scenario.stop.rounds or scenario.stop.epsilon):
         found.append(f"The budget of {run.rounds:,.0f} rounds ran out before stop.time. Raise stop.rounds.")
-    if run.reached and run.cut_short:
-        doubt = "confirmed, so it may be a lucky dip and far too early" if run.model.noisy else "given its interval"
+    if run.reached and run.rule.cut_short:
+        doubt = "confirmed, so it may be a lucky dip and far too early" if run.model.learning.noisy else "given its interval"
         budget = "stop.time" if run.timing.ending == "time" else "stop.rounds"
         found.append(f"The budget ran out before the crossing was fully {doubt}. Raise {budget}.")
     if isinstance(run.replay, LiveReplay) and run.replay.took_full and (unpriced := unpriced_gradient(run.model)):

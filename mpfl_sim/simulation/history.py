@@ -1,4 +1,4 @@
-"""What is kept of the timeline, in bounded memory: some rounds with their errors, and the spans asked for."""
+"""The observers that keep some of the timeline, in bounded memory: some rounds with their errors, and the spans asked for."""
 
 import math
 from itertools import accumulate
@@ -8,6 +8,7 @@ import numpy as np
 
 from mpfl_sim.base.timeline import ARRIVED, ROUND, UPDATED
 from mpfl_sim.network.layout import Layout
+from mpfl_sim.simulation.engine import Piece, Run
 
 SPAN_COLUMNS = ("round", "kind", "player", "peer", "start_s", "end_s", "bytes")
 MAX_SPANS = 1_000_000
@@ -28,11 +29,12 @@ class History:
         self._last["round"] = -1
         self._parts, self._rows = [self._last[:0]], 0
 
-    def add(self, rounds: np.ndarray, delivered: np.ndarray, errors: np.ndarray) -> None:
-        """`errors` are those of each round's own trials."""
+    def __call__(self, run: Run, piece: Piece) -> None:
+        if not len(rounds := piece.rounds):
+            return
         rows = np.empty(len(rounds), self._last.dtype)
         rows["replica"], rows["round"], rows["time_s"] = rounds["replica"], rounds["number"], rounds["time"]
-        rows["bytes_total"], rows["error"] = delivered, errors
+        rows["bytes_total"], rows["error"] = piece.delivered, piece.errors
         self._last[rows["replica"]] = rows  # of several, the last stays
         self._parts.append(rows[self._kept(rows)])
         self._rows += len(self._parts[-1]) + 1
@@ -69,10 +71,10 @@ class Spans:
         self._layout, self._wanted, self._round = layout, rounds, 0
         self.rows: list[tuple[Any, ...]] = []
 
-    def add(self, entries: np.ndarray) -> None:
+    def __call__(self, run: Run, piece: Piece) -> None:
         if self._round >= self._wanted.stop or not self._wanted:
             return
-        own, name, server = entries[entries["replica"] == 0], self._layout.node_name, self._layout.server
+        own, name, server = piece.entries[piece.entries["replica"] == 0], self._layout.node_name, self._layout.server
         for kind, node, peer, end, start, size in own[["kind", "node", "peer", "time", "start", "size"]].tolist():
             round = self._round = self._round + (kind == ROUND)
             if round in self._wanted and kind == UPDATED:

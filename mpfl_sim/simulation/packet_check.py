@@ -62,7 +62,7 @@ class _Opening(Recorder):
         self._model.scenario = model.scenario.model_copy(update={"network": network})
         self.times: list[float] = []
         self.costs: list[float] = []  # of the packets, up to each round
-        self.packets_s, self.events_s = 0.0, _CONNECTION_S * len(model.pairs)
+        self.packets_s, self.events_s = 0.0, _CONNECTION_S * len(model.deployment.first.pairs)
         self._hops: dict[tuple[int, int], int] = {}
 
     def record(
@@ -79,7 +79,7 @@ class _Opening(Recorder):
             super().record(kind, node, peer, count, start, size, overhead)
         if kind == SENT:
             if (node, peer) not in self._hops:
-                self._hops[node, peer] = len(self._model.first.layout.links(node, peer))
+                self._hops[node, peer] = len(self._model.layout.links(node, peer))
             self.packets_s += _MESSAGE_S + math.ceil(size / SEGMENT_BYTES) * self._hops[node, peer] * _SEGMENT_HOP_S
 
     def round(self, number: int, closer: int, held: float, parts: tuple[float, ...]) -> None:
@@ -112,8 +112,8 @@ def _rounds_for(model: Model, updates: int) -> int:
 def _ratio(model: Model, rounds: int) -> dict[str, Any] | None:
     """Where timing is random, of the mean times of as many trials as the allowance covers."""
     rounds, left, totals = min(rounds, _rounds_for(model, _UPDATES)), _ALLOWANCE_S, [0.0, 0.0]
-    for trial in range(_MOST_TRIALS if model.own_timelines or model.first.layout.lossy else 1):
-        workload = _Workload(model, trial) if model.own_method else None
+    for trial in range(_MOST_TRIALS if model.own_timelines or model.layout.lossy else 1):
+        workload = _Workload(model, trial) if model.learning.own_method else None
         fluid = _Opening(model, "tcp", trial, workload).play(rounds, left)
         reach = min(len(fluid.times) - 1, rounds)
         if reach < (rounds if trial else 1):
@@ -137,10 +137,10 @@ def add_check(model: Model, summary: dict[str, Any]) -> list[str]:
         "the run had no whole round": summary["rounds"] < 1 or not summary["time_s"],
     }
     reason = next((reason for reason, applies in obstacles.items() if applies), None)
-    if model.own_method and not reason:  # its time may follow the step that a search found, and differ by trial
+    if model.learning.own_method and not reason:  # its time may follow the step that a search found, and differ by trial
         model = (
-            Model(override(model.scenario, {"algorithm.step_size": summary["step_size"]}))
-            if model.searched
+            Model.of(override(model.scenario, {"algorithm.step_size": summary["step_size"]}))
+            if model.learning.searched
             else copy(model)
         )
         model.own_timelines = summary["own_timelines"]
@@ -178,12 +178,12 @@ def length_warning(model: Model) -> str | None:
     """For a `packet` run that will take minutes or more."""
     if not model.scenario.network.kind.packets:
         return None
-    stop, budget = model.scenario.stop, model.training.rounds
+    stop, budget = model.scenario.stop, model.stop.rounds
     opening = _Opening(model, "tcp", 0).play(min(_rounds_for(model, 3), budget), _ALLOWANCE_S / 2, False)
     played = len(opening.times) - 1
     each = (opening.costs[-1] - opening.costs[0]) / played if played > 0 else opening.packets_s
-    each = max(each, 2 * _MESSAGE_S * len(model.pairs) / _rounds_for(model, 1)) * len(model.replicas)
-    prediction = None if model.searched else predict(model)
+    each = max(each, 2 * _MESSAGE_S * len(model.deployment.first.pairs) / _rounds_for(model, 1)) * len(model.replicas)
+    prediction = None if model.learning.searched else predict(model)
     needed = prediction.rounds_to(stop.epsilon) if prediction and stop.epsilon else None
     rounds = min(needed or budget, budget)
     if stop.time and played > 0 and opening.times[-1] > opening.times[0]:

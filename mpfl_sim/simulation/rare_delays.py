@@ -49,10 +49,10 @@ def _error(end: float, delays: np.ndarray, once: bool, fall: float) -> np.ndarra
 
 def _delays(run: Run, time: float, chances: np.ndarray) -> Iterator[tuple[np.ndarray, bool]]:
     """For each source of delay, the seconds that a trial loses with each chance, and whether it is all at once."""
-    model, updates, nodes = run.model, run.explained.updates.clip(1), run.model.first.layout.nodes
+    model, updates, nodes = run.model, run.explained.updates.clip(1), run.model.layout.nodes
     sent, received = bytes_by_node(run, run.explained)
     narrowest = min(min(node.uplink.value, node.downlink.value) for node in nodes)
-    for key, distribution, players in model.fleet.distributions():
+    for key, distribution, players in model.deployment.fleet.distributions():
         uses, once = float(updates[players].max()), distribution.per == "use"
         # The seconds in one update for each unit of the value, or of its inverse for a rate.
         weight = {
@@ -65,10 +65,10 @@ def _delays(run: Run, time: float, chances: np.ndarray) -> Iterator[tuple[np.nda
         draws = len(players) * (uses * (1 + (key == "latency")) if once else 1)
         tails = np.append(chances / draws, 1 - 0.5 ** (1 / len(players)))  # and the slowest player's usual draw
         is_rate = key in ("uplink", "downlink")
-        values = model.fleet.in_engine_units(key, distribution.quantile(tails if is_rate else 1 - tails))
+        values = model.deployment.fleet.in_engine_units(key, distribution.quantile(tails if is_rate else 1 - tails))
         seconds = weight * (1 / values if is_rate else values) * (1 if once else uses)
         yield seconds[:-1] - seconds[-1], once
-    for churn in (event for event in model.events if isinstance(event, Churn)):
+    for churn in (event for event in model.deployment.events if isinstance(event, Churn)):
         absences = len(churn.players or model.local_steps) * time / churn.mean_online  # at most
         away = Exponential(mean=churn.mean_offline)
         yield away.quantile(1 - (chances / absences).clip(None, 1)), True

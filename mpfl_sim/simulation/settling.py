@@ -75,30 +75,30 @@ def settled_level(
     The error also looks flat while a slow player has barely begun, or a slow mode has barely moved. `updates` are
     the slowest player's. With an `absence` for good, the rest play another game, whose modes are unknown.
     """
-    level, epsilon = trend.level, model.scenario.stop.epsilon or 0
-    flat = level > epsilon and trend.flat(model.noisy or model.own_timelines)
+    level, epsilon = trend.level, model.stop.epsilon or 0
+    flat = level > epsilon and trend.flat(model.learning.noisy or model.own_timelines)
     if not model.scenario.algorithm.step_size.constant:
         return None
-    if flat and level < ROUND_OFF * model.start_error:
+    if flat and level < ROUND_OFF * model.learning.start_error:
         return level
-    if model.has_floor and prediction and prediction.stable and not absence:
+    if model.learning.has_floor and prediction and prediction.stable and not absence:
         forgotten = abs(prediction.error(int(0.75 * rounds)) - prediction.floor) < 0.25 * prediction.floor
         if forgotten and (flat or prediction.floor > epsilon):
             return level if level > epsilon else prediction.floor
         return None
     if not flat or updates < FEWEST_UPDATES:
         return None
-    if model.own_method and trend.has_fallen:  # it may shrink its own steps
+    if model.learning.own_method and trend.has_fallen:  # it may shrink its own steps
         return None
     if absence or not model.slowest_pace:
         return level
-    coarse = not model.scenario.compression.exact and level < 1e-12 * model.start_error
-    if not (model.has_floor or model.drifts or coarse):  # then nothing holds a strongly monotone game back
+    coarse = not model.scenario.compression.exact and level < 1e-12 * model.learning.start_error
+    if not (model.learning.has_floor or model.drifts or coarse):  # then nothing holds a strongly monotone game back
         return None
     # What the slowest mode has left of the start must be too little to explain the excess over ε.
     left, (mu, ell) = (
-        model.start_error * math.exp(-model.slowest_pace * updates),
-        (model.constants.mu, model.constants.ell),
+        model.learning.start_error * math.exp(-model.slowest_pace * updates),
+        (model.learning.constants.mu, model.learning.constants.ell),
     )
     if not model.training.measure.distance and mu and ell:  # it weighs the modes unequally
         left *= (ell / mu) ** 2

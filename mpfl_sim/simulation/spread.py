@@ -29,18 +29,18 @@ class Spread:
     @classmethod
     def of(cls, run: Run) -> "Spread":
         model, free = run.model, run.model.trials - 1
-        if not (run.ending == "reached" and run.crossing and model.own_timelines):
+        if not (run.ending == "reached" and run.rule.crossing and model.own_timelines):
             return cls()
-        fall = math.log(max(model.start_error / run.crossing.epsilon, 1))
+        fall = math.log(max(model.learning.start_error / run.rule.crossing.epsilon, 1))
         rare = rare_delay_allowance(run, fall)
         if not free:
             return cls(rare=rare)
         from scipy.special import chdtri, stdtrit
 
-        replicas, crossed = run.final.replicas, ~np.isnan(run.own_times)
-        times = np.where(crossed, run.own_times, replicas["round_at"])
-        if model.noisy:  # that scatters the round of a trial's crossing, which the t test on the errors covers
-            times /= np.where(crossed, run.own_rounds, replicas["round"]) + 1
+        replicas, crossed = run.final.replicas, ~np.isnan(run.rule.own_times)
+        times = np.where(crossed, run.rule.own_times, replicas["round_at"])
+        if model.learning.noisy:  # that scatters the round of a trial's crossing, which the t test on the errors covers
+            times /= np.where(crossed, run.rule.own_rounds, replicas["round"]) + 1
         deviation = float(times.std(ddof=1) / (times.mean() or 1))
         delay = fall * deviation**2 / 2
         margin = float(stdtrit(free, 0.975)) * deviation / math.sqrt(model.trials)

@@ -28,21 +28,21 @@ def _count(value: float) -> float:
 
 def _costs(run: Run, accounts: Accounts, time: float) -> tuple[float | None, float | None]:
     cost, compute = run.model.scenario.cost or CostSpec(), float(accounts.computing.sum())
-    return accounts.money(run.model.prices), cost.energy_j(compute, time * run.model.game.players)
+    return accounts.money(run.model.deployment.prices), cost.energy_j(compute, time * run.model.game.players)
 
 
 def _to_epsilon(run: Run, spread: Spread) -> dict[str, Any]:
     keys = ["time_to_epsilon_s", "time_to_epsilon_ci_s", "rounds_to_epsilon", "bytes_to_epsilon"]
     keys += ["money_to_epsilon", "energy_to_epsilon_j"]
-    if not run.crossing or not (dip := run.reached):
+    if not run.rule.crossing or not (dip := run.reached):
         return dict.fromkeys(keys)
-    figures = dip.time, spread.widen(dip.time, run.crossing.interval()), _count(dip.rounds), _count(dip.accounts.bytes)
+    figures = dip.time, spread.widen(dip.time, run.rule.crossing.interval()), _count(dip.rounds), _count(dip.accounts.bytes)
     return dict(zip(keys, (*figures, *_costs(run, dip.accounts, dip.time)), strict=True))
 
 
 def _own_crossing(run: Run, quantile: float) -> float | None:
     """A trial that has not crossed counts as later than all that have. Sorted last, its NaN gives a null."""
-    times, place = np.sort(run.own_times), quantile * (run.model.trials - 1)
+    times, place = np.sort(run.rule.own_times), quantile * (run.model.trials - 1)
     return None if np.isnan(times[math.ceil(place)]) else float(np.interp(place, range(len(times)), times))
 
 
@@ -57,8 +57,8 @@ def _bytes_up_and_down(run: Run, players: pd.DataFrame) -> tuple[float, float]:
     """Towards the server and away from it. Between peers, all is up."""
     model, server = run.model, run.model.game.players
     up, down = players["bytes_up"].sum(), 0.0 if model.scenario.peers else players["bytes_down"].sum()
-    sizes = by_channel(run, run.final) if model.regions else {}
-    for region in model.regions:
+    sizes = by_channel(run, run.final) if model.deployment.regions else {}
+    for region in model.deployment.regions:
         up, down = up + sizes[region.node, server], down + sizes[server, region.node]
     return up, down
 
@@ -78,7 +78,7 @@ def _queues(run: Run, links: pd.DataFrame) -> dict[str, Any]:
 
 
 def summarise(run: Run, warnings: list[str], players: pd.DataFrame, links: pd.DataFrame) -> dict[str, Any]:
-    model, replicas, prediction = run.model, run.final.replicas, run.prediction
+    model, replicas, prediction = run.model, run.final.replicas, run.rule.prediction
     verdict, spread = judge(run), Spread.of(run)
     time = run.final.times.mean()
     up, down = _bytes_up_and_down(run, players)
@@ -102,7 +102,7 @@ def summarise(run: Run, warnings: list[str], players: pd.DataFrame, links: pd.Da
         "bytes_in_flight": _count(replicas["in_flight"].mean()),
         "bytes_dropped": _count(replicas["dropped"].mean()),
         "money": money,
-        "currency": model.currency,
+        "currency": model.deployment.currency,
         "energy_j": energy,
         "final_error": run.error,
         "error_level": verdict.level,
@@ -116,7 +116,7 @@ def summarise(run: Run, warnings: list[str], players: pd.DataFrame, links: pd.Da
         "busiest_link": _busiest_link(run, links),
         **_queues(run, links),
         "packet_check": None,
-        "graph": describe_graph(model.neighbours) if model.neighbours else None,
+        "graph": describe_graph(model.deployment.first.neighbours) if model.deployment.first.neighbours else None,
         "forecast": prediction and describe_forecast(model, prediction),
         "assumptions": assumptions(model),
         "warnings": warnings + spread.warnings + late_warnings(run),

@@ -9,7 +9,7 @@ import pandas as pd
 from mpfl_sim.base.user_code import Mistake
 from mpfl_sim.network.layout import RoutedCore
 from mpfl_sim.simulation.engine import Run
-from mpfl_sim.simulation.history import SPAN_COLUMNS
+from mpfl_sim.simulation.history import SPAN_COLUMNS, History, Spans
 from mpfl_sim.simulation.ledger import STATES, Accounts
 
 
@@ -17,8 +17,8 @@ def _shares(values: np.ndarray) -> np.ndarray:
     return values / (values.sum() or 1)
 
 
-def history_table(run: Run) -> pd.DataFrame:
-    table = pd.DataFrame(run.history.columns())
+def history_table(history: History) -> pd.DataFrame:
+    table = pd.DataFrame(history.columns())
     sizes = table["bytes_total"]
     return table.astype({"bytes_total": int}) if ((sizes % 1 == 0) & (sizes < 2**63)).all() else table
 
@@ -34,7 +34,7 @@ def by_channel(run: Run, accounts: Accounts, what: str = "bytes") -> dict[tuple[
 
 def bytes_by_node(run: Run, accounts: Accounts) -> tuple[np.ndarray, np.ndarray]:
     """Sent and received."""
-    sent, received = np.zeros((2, len(run.model.sites)))
+    sent, received = np.zeros((2, len(run.model.deployment.sites)))
     for (source, target), size in by_channel(run, accounts).items():
         sent[source] += size
         received[target] += size
@@ -61,13 +61,13 @@ def _final_costs(run: Run) -> list[float]:
 
 def players_table(run: Run) -> pd.DataFrame:
     model, count, whole = run.model, run.model.game.players, run.final
-    names = [name or f"player {player}" for player, name in enumerate(model.fleet.values["name"])]
-    regions = [None if parent == count else model.first.layout.node_name(parent) for parent in model.first.parents]
+    names = [name or f"player {player}" for player, name in enumerate(model.deployment.fleet.values["name"])]
+    regions = [None if parent == count else model.layout.node_name(parent) for parent in model.deployment.first.parents]
     to_epsilon = _spent(run, run.explained, "_to_epsilon") | {"last_share_to_epsilon": _shares(run.explained.held)}
     return pd.DataFrame(
         {"player": range(count), "name": names}
-        | ({"site": model.sites[:count]} if model.sites[0] else {})
-        | ({"region": regions} if model.regions else {})
+        | ({"site": model.deployment.sites[:count]} if model.deployment.sites[0] else {})
+        | ({"region": regions} if model.deployment.regions else {})
         | _spent(run, whole, "")
         | {"updates": whole.updates, "update_share": _shares(whole.updates), "last_share": _shares(whole.held)}
         | {"local_steps": model.local_steps, "step_size": model.step_sizes}
@@ -77,11 +77,11 @@ def players_table(run: Run) -> pd.DataFrame:
 
 
 def trials_table(run: Run) -> pd.DataFrame:
-    block, crossings = len(run.model.replicas[0]), run.own_rounds
+    block, crossings = len(run.model.replicas[0]), run.rule.own_rounds
     return pd.DataFrame(
         {"trial": range(run.model.trials)}
         | {"crossing_round": crossings if np.isnan(crossings).any() else crossings.astype(int)}
-        | {"crossing_time_s": run.own_times, "rounds": run.final.replicas["round"].clip(0).repeat(block)}
+        | {"crossing_time_s": run.rule.own_times, "rounds": run.final.replicas["round"].clip(0).repeat(block)}
         | {"time_s": run.final.times.repeat(block), "final_error": run.errors}
     )
 
@@ -117,7 +117,7 @@ def _queues(accounts: Accounts, links: list[int], until: str) -> pd.DataFrame:
 
 def links_table(run: Run) -> pd.DataFrame:
     """Access links, the links between sites, and the edges of a peer graph. Each direction has a row."""
-    layout, rows, shown = run.model.first.layout, [], []
+    layout, rows, shown = run.model.layout, [], []
     figures = np.array([*link_loads(run, run.final), *link_loads(run, run.explained)]).T.tolist()
     for link, (rate, (size, *others)) in enumerate(zip(layout.rates, figures, strict=True)):
         kind = "core" if layout.owner(link) is None else "access"
@@ -139,7 +139,7 @@ def links_table(run: Run) -> pd.DataFrame:
 
 
 def sites_table(run: Run) -> pd.DataFrame | None:
-    core = run.model.core
+    core = run.model.deployment.core
     if not isinstance(core, RoutedCore):
         return None
     rows = [(site, *(place or (nan, nan))) for site, place in core.backbone.topology.sites.items()]
@@ -147,16 +147,16 @@ def sites_table(run: Run) -> pd.DataFrame | None:
 
 
 def forecast_table(run: Run) -> pd.DataFrame | None:
-    curve = run.prediction and run.prediction.curve(int(run.rounds))
+    curve = run.rule.prediction and run.rule.prediction.curve(int(run.rounds))
     return curve and pd.DataFrame(dict(zip(("round", "error"), curve, strict=True)))
 
 
-def spans_table(run: Run) -> pd.DataFrame | None:
+def spans_table(run: Run, spans: Spans) -> pd.DataFrame | None:
     """Those of trial 0. A regional server's have its name in `region`, and no `player`."""
     if not run.model.scenario.output.spans:
         return None
-    table, layout = pd.DataFrame(run.spans.rows, columns=list(SPAN_COLUMNS)), run.model.first.layout
-    if not run.model.regions:
+    table, layout = pd.DataFrame(spans.rows, columns=list(SPAN_COLUMNS)), run.model.layout
+    if not run.model.deployment.regions:
         return table
     names = table["player"].map({node: name for name, node in layout.hosts.items()})
     return table.assign(player=table["player"].where(names.isna()), region=names)

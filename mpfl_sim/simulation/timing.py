@@ -1,10 +1,10 @@
 """The timing of a run: its replicas' processes on one clock, which write the timeline a chunk at a time."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from time import monotonic
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from simpy.core import EmptySchedule
@@ -12,6 +12,7 @@ from simpy.core import EmptySchedule
 from mpfl_sim.base.timeline import ARRIVED, LEFT, ROUND, UPDATED, Chunk, Recorder, Timeline
 from mpfl_sim.learning.live import LiveReplay
 from mpfl_sim.network.clock import TIE, Clock
+from mpfl_sim.scenario.deployment import Deployment
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.repetition import Repetition
 
@@ -31,25 +32,34 @@ class Timing:
     `live` follows it entry by entry, to say how long each update takes.
     """
 
-    def __init__(self, model: Model, keep: bool = False, live: LiveReplay | None = None) -> None:
+    def __init__(
+        self,
+        deployment: Deployment,
+        trials: Sequence[int] = (0,),
+        until: float | None = None,
+        keep: bool = False,
+        live: LiveReplay | None = None,
+    ) -> None:
+        """There is a replica for each of `trials`, with that trial's draws."""
         self.clock, self.timeline, self._live = Clock(), live.timeline if live else Timeline(), live
         self.replicas = [
-            model.protocol(
-                self.clock,
-                Recorder(self.timeline, self.clock, replica),
-                trials[0],
-                partial(live.work, replica) if live else None,
+            deployment.start(
+                self.clock, Recorder(self.timeline, self.clock, number), trial, live and partial(live.work, number)
             )
-            for replica, trials in enumerate(model.replicas)
+            for number, trial in enumerate(trials)
         ]
         self.ending: Literal["rounds", "time", "stalled"] | None = None
         self.stuck: list[int] = []  # the replicas in which nothing more can happen
-        self.kept: list[Chunk] | None = [] if keep and model.timing_is_blind else None
-        self._time, self._last_event_at = model.scenario.stop.time or np.inf, model.last_event_at
-        self._limit, self._rounds = self._time * (1 + 4 * TIE), model.training.rounds  # what is on time counts
-        self._repetition = Repetition(self.replicas[0]) if model.may_repeat else None
+        self.kept: list[Chunk] | None = [] if keep else None
+        self._time, self._last_event_at = until or np.inf, deployment.last_event_at
+        self._limit, self._rounds = self._time * (1 + 4 * TIE), deployment.workload.rounds  # what is on time counts
+        self._repetition = Repetition(self.replicas[0]) if deployment.may_repeat else None
         self._events = self._idle = self._entries = 0
         self._simulation = self._simulate()
+
+    @classmethod
+    def of(cls, model: Model, keep: bool = False, live: LiveReplay | None = None) -> Self:
+        return cls(model.deployment, [trials[0] for trials in model.replicas], model.stop.time, keep, live)
 
     def __iter__(self) -> Iterator[Chunk]:
         yield from self.kept or ()

@@ -34,11 +34,11 @@ def judge(run: Run) -> Verdict:
         return Verdict("diverged", _instability(run))
     if run.ending == "stalled":
         return Verdict("stalled", _stall(run))
-    if run.crossing is None:
+    if run.rule.crossing is None:
         return Verdict("budget")
     if run.ending == "interrupted":
         return Verdict("budget", "The run was interrupted before it could reach ε. Run it again to the end.")
-    if level := run.settled():
+    if level := run.rule.settled(run):
         return _floor(run, level)
     return Verdict("budget", _unfinished(run))
 
@@ -46,31 +46,31 @@ def judge(run: Run) -> Verdict:
 def _behind(run: Run, pairs: list[tuple[int, int]]) -> list[int]:
     """The players that reach the server only through these pairs of nodes."""
     lower, upper = {a for a, _ in pairs}, {b for a, b in pairs if a == run.model.game.players}
-    return [player for player, parent in enumerate(run.model.first.parents) if player in lower or parent in upper]
+    return [player for player, parent in enumerate(run.model.deployment.first.parents) if player in lower or parent in upper]
 
 
 def _parties_left(run: Run) -> int:
     """Of those that the server deals with. A region is lost with any of its players."""
-    parents, server = run.model.first.parents, run.model.game.players
-    lost = {player if parents[player] == server else parents[player] for player in _behind(run, run.absent)}
-    return run.model.parties - len(lost)
+    parents, server = run.model.deployment.first.parents, run.model.game.players
+    lost = {player if parents[player] == server else parents[player] for player in _behind(run, run.absent())}
+    return run.model.deployment.parties - len(lost)
 
 
 def _repels(run: Run) -> bool:
     """That is known of gradient play alone. Extrapolation, for one, can tame a rotation."""
-    return not run.model.own_method and not run.model.training.sgd.extrapolation and run.model.game.repels
+    return not run.model.learning.own_method and not run.model.training.sgd.extrapolation and run.model.game.repels
 
 
 def _attracts(run: Run) -> bool:
     """Whether a small enough step is known to converge. A Python game may be beyond checking."""
     game = run.model.game
     checked = game.solved and game.has_exact and not game.constrained
-    return (run.model.constants.mu or 0) > 0 or (checked and not game.repels)
+    return (run.model.learning.constants.mu or 0) > 0 or (checked and not game.repels)
 
 
 def _absence(run: Run) -> str | None:
     """Who is offline or cut off for good."""
-    gone, pairs = [a for a, b in run.absent if a == b], [(a, b) for a, b in run.absent if a != b]
+    gone, pairs = [a for a, b in run.absent() if a == b], [(a, b) for a, b in run.absent() if a != b]
     facts = [f"{name_players(gone)} went offline for good"] if gone else []
     if run.model.scenario.peers:
         facts += [f"player {a} is cut off from player {b}" for a, b in pairs[:3]]
@@ -97,14 +97,14 @@ def _smaller_step(run: Run) -> str:
     model = run.model
     if fix := remedy(model):
         return f"Lower algorithm.step_size: use {fix}"
-    may_tune = model.scenario.stop.epsilon and not model.step_was_searched
+    may_tune = model.stop.epsilon and not model.learning.step_was_searched
     return f"Lower algorithm.step_size from {min(model.step_sizes):.4g}" + ', or set it to "tuned"' * bool(may_tune)
 
 
 def _instability(run: Run) -> str:
     model, stalest = run.model, run.ledger.replicas["staleness_max"].max()
     scenario, causes, cures = model.scenario, [], []
-    if model.own_method:
+    if model.learning.own_method:
         return f"{_smaller_step(run)}, or check the method."
     if _repels(run) and not remedy(model):
         return _REPELS
@@ -114,10 +114,10 @@ def _instability(run: Run) -> str:
     elif scenario.sync.overlaps:
         causes.append("Overlap (each update works from actions that are one round older)")
         cures.append("sync.overlap = false")
-    elif not scenario.sync.in_lockstep(model.parties):
+    elif not scenario.sync.in_lockstep(model.deployment.parties):
         causes.append(f"Staleness (of up to {counted(stalest, 'round')})" if stalest else "The schedule")
         cures.append('sync.kind = "barrier"')
-    if repeating := [number for number, region in enumerate(model.regions) if region.rounds > 1]:
+    if repeating := [number for number, region in enumerate(model.deployment.regions) if region.rounds > 1]:
         causes.append(f"{'f' if causes else 'F'}reezing the outside players for several regional rounds")
         cures += [f"regions[{number}].rounds = 1" for number in repeating]
     if not scenario.compression.exact:
@@ -128,7 +128,7 @@ def _instability(run: Run) -> str:
         also = f" and an extrapolation of {weight:g}" * bool(weight)
         doubt = " If no step helps, gradient play does not converge in this game." * (not _attracts(run))
         return f"The step {'may be' if doubt else 'is'} too large for this τ{also}. {_smaller_step(run)}.{doubt}"
-    cure = f", or set {' and '.join(cures)}" * (not run.absent)
+    cure = f", or set {' and '.join(cures)}" * (not run.absent())
     return f"{' or '.join(causes)} makes this step unstable, which it otherwise is not. {_smaller_step(run)}{cure}."
 
 
@@ -137,39 +137,39 @@ def _floor(run: Run, level: float) -> Verdict:
     if absence := _absence(run):
         return Verdict("plateau", f"{at} because {absence}. End that event with until, or raise ε above that.", level)
     if model.drifts:
-        cause = "FedAvg's drift" + ", with gradient noise" * model.noisy
+        cause = "FedAvg's drift" + ", with gradient noise" * model.learning.noisy
         return Verdict("plateau", f"{at} because of {cause}. Lower local_steps.", level)
-    if level < ROUND_OFF * model.start_error:
+    if level < ROUND_OFF * model.learning.start_error:
         return Verdict("plateau", f"{at}, which is the limit of floating point. Raise ε above that.", level)
-    if model.own_method:
+    if model.learning.own_method:
         advice = f"{at}. Try other values of the method's keys, or raise ε above that."
         if run.ending == "settled":
             advice += f" If the method changes course after round {run.rounds:,.0f}, set stop.rounds, and it runs on."
         return Verdict("plateau", advice, level)
     if _repels(run) and not remedy(model):
         return Verdict("plateau", f"{at}. {_REPELS}", level)
-    if model.has_floor:
+    if model.learning.has_floor:
         sgd, variance = model.training.sgd, model.game.variance
         batch = ", or a larger batch" * (
             not sgd.refresh and variance(sgd.batch, 0) > variance(sgd.batch, sgd.noise_std) / 2
         )
         advice = f"Gradient noise holds the error at {short(level)}. {_smaller_step(run)}{batch}."
         return Verdict("noise-floor", advice, level)
-    if not model.scenario.compression.exact and level < 1e-12 * model.start_error:
+    if not model.scenario.compression.exact and level < 1e-12 * model.learning.start_error:
         return Verdict("plateau", f"{at}: the differences are too small for this compressor. Raise ε.", level)
     return Verdict("plateau", f"{at}: the players cycle, or rest at another point. Try a smaller step.", level)
 
 
 def _rounds_at_this_pace(run: Run, epsilon: float) -> float:
     """0 where the past does not tell: the error has not fallen, or the method may change its course."""
-    model, start = run.model, run.model.start_error
-    if model.own_method or not model.scenario.algorithm.local_steps.steady or not 0 < run.error < start * (1 - 1e-14):
+    model, start = run.model, run.model.learning.start_error
+    if model.learning.own_method or not model.scenario.algorithm.local_steps.steady or not 0 < run.error < start * (1 - 1e-14):
         return 0.0
     return run.rounds * log(epsilon / start) / log(run.error / start)
 
 
 def _unfinished(run: Run) -> str:
-    model, prediction, crossing = run.model, run.prediction, run.crossing
+    model, prediction, crossing = run.model, run.rule.prediction, run.rule.crossing
     assert crossing
     key = f"stop.{'time' if run.ending == 'time' else 'rounds'}"
     if prediction and prediction.stable and prediction.floor > crossing.epsilon:
@@ -183,18 +183,18 @@ def _unfinished(run: Run) -> str:
         )
     if run.error <= crossing.epsilon:
         return "The quickest trials or players had used up their rounds before the error reached ε. Raise stop.rounds."
-    if not prediction.stable if prediction else run.trend.growing or _repels(run):
-        return f"{'The error is growing' if run.trend.growing else 'The error will grow'}. {_instability(run)}"
+    if not prediction.stable if prediction else run.rule.trend.growing or _repels(run):
+        return f"{'The error is growing' if run.rule.trend.growing else 'The error will grow'}. {_instability(run)}"
     if absence := _absence(run):
         return f"The error was still moving, but {absence}, so it may never reach ε. Raise {key} to see."
-    if (away := run.ledger.who("absences")) and run.disturbed:
+    if (away := run.ledger.who("absences")) and run.rule.disturbed(run):
         return f"The run ended with {name_players(away)} offline. Raise {key} to go past that event."
     updates, slowest = run.ledger.fewest_updates()
     if updates < FEWEST_UPDATES < run.rounds / model.game.players / 4:
         return f"The budget ran out when player {slowest} had made only {counted(updates, 'update')}. Raise {key}."
     needed = prediction.rounds_to(crossing.epsilon) if prediction else None
     if (guess := needed or _rounds_at_this_pace(run, crossing.epsilon)) > MAX_ROUNDS / 1000:
-        safe = model.step_was_searched or model.scenario.algorithm.step_size.from_theorem
+        safe = model.learning.step_was_searched or model.scenario.algorithm.step_size.from_theorem
         weaker = "Lower game.coupling" if hasattr(model.scenario.game, "coupling") else "Change the game"
         cure = weaker if safe else 'Set algorithm.step_size to "tuned"'
         how = "stable but very slow: by the forecast" if needed else "very slow: at the pace so far"

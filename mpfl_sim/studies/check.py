@@ -18,17 +18,17 @@ from mpfl_sim.simulation.packet_check import length_warning
 
 def inspect(model: Model) -> dict[str, Any]:
     model = foretold(model)
-    no_forecast = obstacle(model) or ("the step has yet to be searched for" if model.searched else None)
+    no_forecast = obstacle(model) or ("the step has yet to be searched for" if model.learning.searched else None)
     prediction = None if no_forecast else predict(model)
     warning = forewarning(model, prediction)
     report = {
         **header("check", model.scenario.name),
         **describe_method(model),
-        "rounds": model.training.rounds,
+        "rounds": model.stop.rounds,
         "game": describe_game(model),
         "players": list(_players(model)),
         "regional_servers": list(_regions(model)),
-        "graph": describe_graph(model.neighbours) if model.neighbours else None,
+        "graph": describe_graph(model.deployment.first.neighbours) if model.deployment.first.neighbours else None,
         "files": file_notes(model),
         "assumptions": assumptions(model),
         "forecast": prediction and describe_forecast(model, prediction),
@@ -41,12 +41,12 @@ def inspect(model: Model) -> dict[str, Any]:
 
 def _players(model: Model) -> Iterator[dict[str, Any]]:
     """Each player's route to its server or, without one, to its farthest neighbour."""
-    machines, rates = model.first, model.first.layout.rates
+    machines, rates = model.deployment.first, model.layout.rates
     for player in range(model.game.players):
-        others = model.neighbours[player] or [player] if model.neighbours else [machines.parents[player]]
+        others = model.deployment.first.neighbours[player] or [player] if model.deployment.first.neighbours else [machines.parents[player]]
         yield {
             "player": player,
-            "name": model.fleet.values["name"][player],
+            "name": model.deployment.fleet.values["name"][player],
             "local_steps": model.local_steps[player],
             "step_time_s": machines.step_times[player].value,
             "bytes_action": machines.action_sizes[player].value,
@@ -55,8 +55,8 @@ def _players(model: Model) -> Iterator[dict[str, Any]]:
 
 
 def _regions(model: Model) -> Iterator[dict[str, Any]]:
-    layout = model.first.layout
-    for region in model.regions:
+    layout = model.layout
+    for region in model.deployment.regions:
         own = {"name": layout.node_name(region.node), "players": list(region.players), "rounds": region.rounds}
         yield own | _connection(layout, layout.rates, region.node, [model.game.players])
 

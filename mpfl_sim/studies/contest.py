@@ -23,7 +23,7 @@ def require_epsilon(scenario: Scenario, command: str) -> float:
 def changed(source: Source, changes: Mapping[str, Any], label: str) -> Model:
     """A checked copy, whose errors say which variant, choice or point they concern."""
     try:
-        return Model(read(source, changes))
+        return Model.of(read(source, changes))
     except InputError as error:
         raise InputError(error.problem, error.key, f"{error.source}, {label}") from None
 

@@ -44,7 +44,7 @@ def forecast(scenario: Source) -> Forecast:
 
 
 def _model(scenario: Source) -> Model:
-    return Model(scenario if isinstance(scenario, Scenario) else load(scenario))
+    return Model.of(scenario if isinstance(scenario, Scenario) else load(scenario))
 
 
 def announce_length(*models: Model) -> None:

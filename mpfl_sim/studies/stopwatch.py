@@ -37,12 +37,12 @@ class Reading:
 def same_on_any_network(model: Model) -> bool:
     """Whether each round's iterates are the same however long things take, on one timeline for all trials."""
     scenario, peers = model.scenario, model.scenario.peers
-    calm = not (model.events or model.regions or scenario.sync.overlaps)
+    calm = not (model.deployment.events or model.deployment.regions or scenario.sync.overlaps)
     if peers:
         in_step = scenario.compression.exact and (peers.protocol == "relay" or (peers.wait and calm))
     else:
-        in_step = scenario.sync.in_lockstep(model.parties) and (scenario.compression.exact or calm)
-    return in_step and model.timing_is_blind and not (model.own_timelines or scenario.algorithm.local_steps.timed)
+        in_step = scenario.sync.in_lockstep(model.deployment.parties) and (scenario.compression.exact or calm)
+    return in_step and model.learning.timing_is_blind and not (model.own_timelines or scenario.algorithm.local_steps.timed)
 
 
 def lesson(model: Model) -> str:
@@ -54,7 +54,7 @@ def lesson(model: Model) -> str:
         to_document(tables, lambda file: file.digest),
     )
     sent = scenario.compression.exact or scenario.server.sends
-    return repr((model.trials, model.regions, model.neighbours, sent, plain))
+    return repr((model.trials, model.deployment.regions, model.deployment.first.neighbours, sent, plain))
 
 
 def _learning(model: Model) -> str | None:
@@ -118,8 +118,8 @@ class Stopwatch:
 
 def with_step_of(settled: Model, model: Model) -> Model:
     """`model`, spared the search for a step that `settled` has made."""
-    if not model.searched:
+    if not model.learning.searched:
         return model
-    changed = Model(model.scenario.model_copy(update={"algorithm": settled.scenario.algorithm}))
+    changed = Model.of(model.scenario.model_copy(update={"algorithm": settled.scenario.algorithm}))
     changed.step_was_searched, changed.search_warning = True, settled.search_warning
     return changed

@@ -33,7 +33,7 @@ class Fit:
         self._model, self.pilot, self._show = model, pilot, show
         self.plays, self._knee, self._openings = 0, _KNEE, np.zeros(pilot.players, int)
         self._script = pilot.script(self._openings)
-        seconds, layout = pilot.seconds, model.first.layout
+        seconds, layout = pilot.seconds, model.layout
         sizes = np.where(np.isnan(seconds), 0, pilot.sizes)
         self.largest = sizes.max(axis=1).T
         logged = np.ma.masked_invalid(seconds)
@@ -55,7 +55,7 @@ class Fit:
         return self.largest.clip(1) / np.maximum(values[:, :LATENCY], 1e-6 * self.scales[:, :LATENCY])
 
     def _layout(self, values: np.ndarray) -> Layout:
-        layout = self._model.setup(0).layout  # with the same draws every time
+        layout = self._model.deployment.setup(0).layout  # with the same draws every time
         nodes, numbers = list(layout.nodes), np.column_stack([self.rates(values), values[:, LATENCY]]).tolist()
         for player, free in enumerate(self.free):
             own: dict = {key: Setting(value) for key, value, on in zip(KEYS, numbers[player], free, strict=True) if on}
@@ -116,7 +116,7 @@ class Fit:
     def _alternate(self) -> np.ndarray:
         """The values and the openings, in turn."""
         errors = self._descend()
-        for _ in range(len(OPENINGS) * (self._model.first.layout.transport.tcp)):
+        for _ in range(len(OPENINGS) * (self._model.layout.transport.tcp)):
             if not self._choose_openings():
                 break
             errors = self._descend()

@@ -51,10 +51,12 @@ class Pilot:
 
     def _numbers(self, first_lines: dict[str, int], model: Model) -> dict[str, int]:
         """The player that each label stands for: by its name, else by its number, else by its site."""
-        names, sites = model.labels["name"], model.sites[: self.players]
-        numbering = by_number(first_lines, self.players, rf"(?i)(?:player[ _]?)?{WHOLE_NUMBER}")
-        if not numbering or set(first_lines) <= set(names):
-            own, players = by_name([name or site for name, site in zip(names, sites, strict=True)]), {}
+        names, sites = model.deployment.labels["name"], model.deployment.sites[: self.players]
+        whole = {label: re.fullmatch(r"(?i)(?:player[ _]?)?(\d{1,9})(?:[.,]0)?", label) for label in first_lines}
+        numbers = {label: int(match[1]) for label, match in whole.items() if match}
+        if 2 * len(numbers) < len(first_lines) or set(first_lines) <= set(names):
+            known = [name or site for name, site in zip(names, sites, strict=True)]
+            own = {name: player for player, name in enumerate(known) if name and known.count(name) == 1}
             for label, line in first_lines.items():
                 with at_key(f"line {line}"):
                     if not own:

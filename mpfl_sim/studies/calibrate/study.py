@@ -54,7 +54,7 @@ def calibrate(
     `columns`, `units` and `sheet` say how to read the log, as they do for a scenario's files.
     """
     naming = NamesColumns.parse({"columns": columns or {}, "units": units or {}, "sheet": sheet}).naming
-    model = Model(read(scenario, overrides or {}))
+    model = Model.of(read(scenario, overrides or {}))
     _refuse_unfit(model.scenario)
     fit, errors = _first_fit(model, read_pilot_log(InputFile.read(expanded(log)), naming), progress)
     pilot = fit.pilot
@@ -68,7 +68,7 @@ def calibrate(
     errors = fit.errors(fit.values)
 
     settings = _settings(fit)
-    fitted = Model(override(model.scenario, _changes(settings, model)))
+    fitted = Model.of(override(model.scenario, _changes(settings, model)))
     players = _players(fitted, pilot, _means(errors))
     unknown = {key: [player for player in range(pilot.players) if player not in own] for key, own in settings.items()}
     resting = {key: np.flatnonzero(conditional[:, place]).tolist() for place, key in enumerate(KEYS)}
@@ -177,8 +177,8 @@ def _changes(settings: dict[str, dict[int, Any]], model: Model) -> dict[str, Any
 def _players(fitted: Model, pilot: Pilot, errors: np.ndarray) -> pd.DataFrame:
     """As in the fitted scenario. A step time with scatter is given by its mean."""
     rows = []
-    for player, (step_time, samples) in enumerate(zip(fitted.first.step_times, pilot.step_times, strict=True)):
-        node, name = fitted.first.layout.nodes[player], fitted.labels["name"][player] or fitted.sites[player]
+    for player, (step_time, samples) in enumerate(zip(fitted.deployment.first.step_times, pilot.step_times, strict=True)):
+        node, name = fitted.layout.nodes[player], fitted.deployment.labels["name"][player] or fitted.deployment.sites[player]
         rows.append(
             {"player": player, "name": name or f"player {player}", "latency_s": node.latency.value}
             | {"uplink_bps": 8 * node.uplink.value, "downlink_bps": 8 * node.downlink.value}
@@ -257,7 +257,7 @@ def _misfits(model: Model, best: np.ndarray, final: np.ndarray) -> list[str]:
 
 
 def _flattened(model: Model, settings: dict[str, dict[int, Any]]) -> list[str]:
-    varied = {key: [p for p in settings[key] if not isinstance(model.fleet.values[key][p], float)] for key in KEYS}
+    varied = {key: [p for p in settings[key] if not isinstance(model.deployment.fleet.values[key][p], float)] for key in KEYS}
     keys = name_keys(varied)
     return [f"The scenario's trace or distribution is replaced by one fitted value for {keys}."] * bool(keys)
 

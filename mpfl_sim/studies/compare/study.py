@@ -100,7 +100,7 @@ def _entries(sources: list[Source], overrides: dict[str, Any]) -> dict[str, Scen
     loaded = [read(source, overrides) for source in sources]
     names = [scenario.name for scenario in loaded]
     if len(loaded) == 1:
-        base = Model(loaded[0]).scenario  # its own faults are not those of a variant
+        base = Model.of(loaded[0]).scenario  # its own faults are not those of a variant
         # A variant that changes nothing is the scenario's own name for its base.
         unnamed = "base" if "base" not in base.variants else base.name
         first = next((name for name, own in base.variants.items() if not own), unnamed)
@@ -134,18 +134,18 @@ def _level(entries: dict[str, Scenario], baseline: str) -> tuple[dict[str, Model
                 f"{quoted(name)} and {quoted(baseline)} differ in stop.epsilon or stop.error, so their times do not "
                 "compare. Give all the same, as with --set stop.epsilon=1e-4."
             )
-    given = {name: Model(scenario) for name, scenario in entries.items()}
+    given = {name: Model.of(scenario) for name, scenario in entries.items()}
     trials = max((model.trials for model in given.values() if model.random), default=1)
     models, warnings = {}, []
     for name, model in given.items():
         scenario = model.scenario
         changes = {"seed": reference.seed, "trials": trials if model.random else 1, "output": None}
-        models[name] = Model(override(scenario, changes))
+        models[name] = Model.of(override(scenario, changes))
         if not model.random or (scenario.seed, model.trials) == (reference.seed, trials):
             models[name].scenario._stored = scenario._stored  # it is still the run that its folder holds
         if model.random and (scenario.seed != reference.seed or scenario.trials not in (None, trials)):
             warnings.append(f"{quoted(name)} ran with seed = {reference.seed} and trials = {trials}, as all did.")
-        if model.prices and given[baseline].prices and model.currency != given[baseline].currency:
+        if model.deployment.prices and given[baseline].prices and model.deployment.currency != given[baseline].currency:
             warnings.append(f"{quoted(name)} has another currency than {quoted(baseline)}, and nothing is converted.")
         if not same_game(scenario, reference):
             warnings.append(f"{quoted(name)} plays another game than {quoted(baseline)}, so it has another problem.")

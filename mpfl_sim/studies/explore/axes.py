@@ -49,11 +49,11 @@ def own_places(scenario: Scenario, grid: Mapping[str, list[Any]]) -> list[int]:
 
 def real_values(model: Model) -> dict[str, float]:
     """The typical values before any event. The bandwidth is that of the players' own links, if any has a limit."""
-    setup, layout = model.first, model.first.layout
+    setup, layout = model.deployment.first, model.layout
     own = [link.value for node in layout.nodes[: model.game.players] for link in (node.uplink, node.downlink)]
     limited = [rate for rate in own if rate < math.inf] or [rate for rate in layout.rates if rate < math.inf]
     values = (
-        [layout.latency(*pair) for pair in model.pairs] or [0.0],
+        [layout.latency(*pair) for pair in model.deployment.first.pairs] or [0.0],
         [8 * rate for rate in limited] or [math.inf],
         [time.value for time in setup.step_times],
         [size.value for size in setup.action_sizes],
@@ -64,13 +64,13 @@ def real_values(model: Model) -> dict[str, float]:
 
 def without_idle_factors(model: Model) -> Model:
     """A factor on unlimited rates, or on no latency, changes nothing. Without it, such points are computed once."""
-    layout = model.first.layout
+    layout = model.layout
     idle = {
         "scale.bandwidth": min(layout.rates) == math.inf,
         "scale.latency": not any(node.latency.value or node.latency.draws or node.site for node in layout.nodes),
     }
-    changes = {key: 1.0 for key, applies in idle.items() if applies and not model.events}
-    return Model(override(model.scenario, changes)) if changes else model
+    changes = {key: 1.0 for key, applies in idle.items() if applies and not model.deployment.events}
+    return Model.of(override(model.scenario, changes)) if changes else model
 
 
 def real_text(key: str, row: Mapping[str, Any]) -> str:

@@ -25,7 +25,7 @@ def _seconds(model: Model) -> tuple[float, bool]:
         return always + _PLAYER_S * model.game.players, False
     make = barrier_forecaster(model)
     found = forecast_step(make, model, [1] * model.game.players) if make else None
-    rounds = min(found[1].expected if found else _UNKNOWN_ROUNDS, model.training.rounds)
+    rounds = min(found[1].expected if found else _UNKNOWN_ROUNDS, model.stop.rounds)
     return always + _UPDATE_S * rounds * model.game.players * max(len(model.replicas) / 8, 1), not found
 
 

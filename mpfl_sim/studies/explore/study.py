@@ -104,7 +104,7 @@ class _Planned:
         memories: dict[str, str] = {}  # no worker may take one from an earlier grid: a user's code may have changed
         for place in range(len(self._values)):
             for point in (rivals := planned.points[place :: len(self._values)]):
-                model = Model(point.scenario)
+                model = Model.of(point.scenario)
                 self.facts.append(self._facts(point, model, rivals[0].scenario))
                 self.models.append(model := without_idle_factors(model))
                 job = Job(model.scenario, partial(survey, memories.setdefault(lesson(model), uuid4().hex)))
@@ -138,7 +138,7 @@ class _Planned:
     @staticmethod
     def _facts(point: Point, model: Model, first: Scenario) -> Row:
         own = point.scenario
-        if model.start_error <= (epsilon := require_epsilon(own, "explore")):
+        if model.learning.start_error <= (epsilon := require_epsilon(own, "explore")):
             problem = "the error starts under ε, so there is nothing to explore. Lower it."
             raise InputError(problem, "stop.epsilon", f"{own._source}, at the point {label(point.cells)}")
         same_target = own.algorithm.shares_model == first.algorithm.shares_model
@@ -172,7 +172,7 @@ class _Exploring(Publisher[Exploration]):
         others = [number for number in others if rows[number]["method"] == "forecast"] or others
         others.sort(key=lambda number: (rows[number]["local_steps"] or math.inf, rows[number]["time_to_epsilon_s"]))
         chosen = list(dict.fromkeys(chosen + others[:1] + others[len(others) // 2 :][:1]))
-        models = [Model(override(planned.points[number].scenario, rows[number]["settings"])) for number in chosen]
+        models = [Model.of(override(planned.points[number].scenario, rows[number]["settings"])) for number in chosen]
         runs = Tally([Point({}, model.scenario, point_key(model)) for model in models], self._store)
         if missing := runs.missing():
             runs.gather(start_points(missing, jobs), lambda text: progress(f"Confirming by full runs. {text}"))

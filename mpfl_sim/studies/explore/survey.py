@@ -75,7 +75,7 @@ class _Memory(Search):
 
     def _simulate(self, choice: Choice, local_steps: int | None, neighbour: Candidate | None) -> Candidate:
         model = choice.model
-        if not same_on_any_network(model) or model.events or model.scenario.stop.time:
+        if not same_on_any_network(model) or model.deployment.events or model.scenario.stop.time:
             return super()._simulate(choice, local_steps, neighbour)
         if local_steps not in self._simulated:
             self._simulated[local_steps] = super()._simulate(choice, local_steps, neighbour)
@@ -138,7 +138,7 @@ class _Surveyor:
         self._shared = same_on_any_network(model) and not model.scenario.precision
 
     def _at(self, changes: dict[str, Any]) -> Model:
-        return Model(override(self._model.scenario, changes))
+        return Model.of(override(self._model.scenario, changes))
 
     def shortlist(self, candidates: list[Candidate], best: Candidate) -> list[Candidate]:
         """The τ of the curve: the powers of two or, where each takes a run of its own, one on each side of the best."""
@@ -175,20 +175,20 @@ class _Surveyor:
         prediction = make(model.local_steps, model.step_sizes)
         rounds = prediction.rounds_to(epsilon) or 0
         unseen = make.blind_spot(candidate.local_steps, step, rounds, epsilon)
-        length = (rounds + window(rounds)) * (1 + _LUCK) if model.noisy else rounds
+        length = (rounds + window(rounds)) * (1 + _LUCK) if model.learning.noisy else rounds
         fits = length <= (self._stop.rounds or math.inf)
         if not (fits and unseen < _UNSEEN and prediction.crosses_within(epsilon, model.trials, _LUCK)):
             return None
-        budget = math.ceil(2 * length) if not self._stop.rounds and length > model.training.rounds else None
+        budget = math.ceil(2 * length) if not self._stop.rounds and length > model.stop.rounds else None
         return Lesson(candidate.local_steps, step, "forecast", rounds, budget=budget, length=length)
 
     def _retime(self, lesson: Lesson, candidate: Candidate, closely: bool) -> Figures | None:
         """The lesson on this network's timeline. None where an event or the time budget could change its end."""
         limit = self._stop.time
         if not (rounds := lesson.rounds):
-            return None if limit or self._model.events else Figures(lesson)
+            return None if limit or self._model.deployment.events else Figures(lesson)
         time, size, _ = candidate.costs
-        if closely or self._model.events:
+        if closely or self._model.deployment.events:
             time, size, _ = played_costs(self._at(lesson.settings), int(rounds), lesson.method == "simulation")
         elif candidate.rounds < math.inf:
             time *= rounds / candidate.rounds
@@ -198,7 +198,7 @@ class _Surveyor:
 
     def _run(self, candidate: Candidate) -> Figures:
         result, _ = confirm_candidate(candidate, None, "", quiet)
-        ran, usual = result.scenario.document()["stop"]["rounds"], self._model.training.rounds
+        ran, usual = result.scenario.document()["stop"]["rounds"], self._model.stop.rounds
         # A schedule of τ may be laid out over the budget. Otherwise that matters only to a run that comes near it.
         matters = ran != usual and (not candidate.local_steps or 2 * result.rounds > min(ran, usual))
         lesson = Lesson(

@@ -85,7 +85,7 @@ class Trail:
         ran = result.scenario.document()
         steps = {key: ran["algorithm"][key.removeprefix("algorithm.")] for key in best.steps}
         fixed = {"trials": ran["trials"], "precision": None, "stop.rounds": ran["stop"]["rounds"]}
-        return Reading.of(Model(override(model.scenario, steps | fixed)), result)
+        return Reading.of(Model.of(override(model.scenario, steps | fixed)), result)
 
     def result(self, side: str, value: float) -> Result:
         return self.watch.in_full(self.readings[side, value], self._task(side, value))

@@ -69,7 +69,7 @@ def plan(
     columns = {key: list(zip(as_cells(values), values, strict=True)) for key, values in grid.items()}
     combos = list(product(variants or [""], *columns.values()))
     points: list[Point] = []
-    files: dict[str, bytes] = dict(SavedScenario.of(Model(bare)).files)
+    files: dict[str, bytes] = dict(SavedScenario.of(Model.of(bare)).files)
     for variant, *chosen in combos:
         progress(f"Checked {len(points):,} of {len(combos):,} points")
         cells = {"variant": variant} if variants else {}

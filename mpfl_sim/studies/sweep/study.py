@@ -102,7 +102,7 @@ class _Sweeping(Publisher[Sweep]):
         for number, row in self._rows.items():
             scenario = self._plan.points[number].scenario
             if (row is best or number == 0) and "rounds" in row and scenario.network.kind.checked:
-                add_check(Model(scenario), row)
+                add_check(Model.of(scenario), row)
                 row |= scalars({"packet_check": row.pop("packet_check")})
 
     def _result(self) -> Sweep:

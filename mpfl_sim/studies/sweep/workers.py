@@ -96,8 +96,8 @@ def run_point(scenario: Work | Parcel, progress: "Progress | None" = None) -> An
         for part in own_code(scenario):  # a class from a script or notebook arrives without joining its family
             part.kinds[getattr(part, part.tag)] = type(part)
         if isinstance(scenario, Job):
-            return scenario.task(Model(scenario.scenario))
-        return run_model(Model(scenario), progress, alone=False).summary
+            return scenario.task(Model.of(scenario.scenario))
+        return run_model(Model.of(scenario), progress, alone=False).summary
     except Exception as error:  # whatever it is, the other points go on
         return failure(error)
 

@@ -59,7 +59,7 @@ def list_choices(
 
 
 def map_sites(model: Model) -> list[str]:
-    core = model.core
+    core = model.deployment.core
     if model.scenario.peers or not isinstance(core, RoutedCore | MatrixCore):
         raise InputError(
             "choosing a site needs a server on a map. Set network.topology, links or rtt_matrix, without [peers].",
@@ -71,12 +71,12 @@ def map_sites(model: Model) -> list[str]:
 
 def _stand_in(best: Candidate) -> int | list[int] | None:
     """The τ to time. For a user's method, the step times that each player's first updates take."""
-    if not best.choice.model.own_method:
+    if not best.choice.model.learning.own_method:
         return best.local_steps
     brief = {"sync": None, "events": None, "trials": 1, "stop": None, "stop.rounds": _SAMPLED_ROUNDS}
-    model = Model(override(best.choice.model.scenario, best.steps | brief))
+    model = Model.of(override(best.choice.model.scenario, best.steps | brief))
     accounts = Run(model).execute().final
-    each = zip(accounts.computing / accounts.updates.clip(1), model.first.step_times, strict=True)
+    each = zip(accounts.computing / accounts.updates.clip(1), model.deployment.first.step_times, strict=True)
     return [max(round(seconds / (step.value or math.inf)), 1) for seconds, step in each]
 
 
@@ -88,11 +88,11 @@ def shortlist_sites(best: Candidate, objective: str, show: Show) -> tuple[list[C
     choice, local_steps = best.choice, _stand_in(best)
     scenario, timed, faults = choice.model.scenario, [], []
     barrier = {"sync": None, "algorithm.step_size": 1e-12} | ({_SEARCHED[0]: local_steps} if local_steps else {})
-    sites = [site for site in map_sites(choice.model) if site != choice.model.sites[choice.model.game.players]]
+    sites = [site for site in map_sites(choice.model) if site != choice.model.deployment.sites[choice.model.game.players]]
     for site in sites:
         show(f"Timing the server at {site}")
         try:
-            model = Model(override(scenario, barrier | {"server.site": site}))
+            model = Model.of(override(scenario, barrier | {"server.site": site}))
             time, _, money = timeline_costs(model, _SCREENED_ROUNDS)
             # Sites of one price tie, round-off apart, and then the quicker wins.
             timed.append((float(f"{money:.9g}") if objective == "money" else 0, time, site))
@@ -101,7 +101,7 @@ def shortlist_sites(best: Candidate, objective: str, show: Show) -> tuple[list[C
     shortlist = []
     for *_, site in sorted(timed)[:_SHORTLIST]:
         label = ", ".join(filter(None, (choice.label, f"server.site = {site}")))
-        model = Model(override(scenario, {"server.site": site}))
+        model = Model.of(override(scenario, {"server.site": site}))
         shortlist.append(Choice(label, choice.changes | {"server.site": site}, model))
     if not faults:
         return shortlist, []

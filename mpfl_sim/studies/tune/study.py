@@ -92,8 +92,8 @@ def _base(scenario: Scenario, objective: str) -> Model:
     if objective not in OBJECTIVES:
         raise InputError(f"{quoted(objective)} cannot be minimised. {suggest(str(objective), OBJECTIVES)}")
     epsilon = require_epsilon(scenario, "tune")
-    model = Model(override(scenario, {"algorithm.step_size": "tuned"}))
-    if model.start_error <= epsilon:
+    model = Model.of(override(scenario, {"algorithm.step_size": "tuned"}))
+    if model.learning.start_error <= epsilon:
         raise InputError(
             "the error starts under ε, so there is nothing to tune. Lower it.", "stop.epsilon", scenario._source
         )
@@ -102,13 +102,13 @@ def _base(scenario: Scenario, objective: str) -> Model:
 
 def _require_prices(choice: Choice, currency: str | None) -> None:
     model = choice.model
-    if model.currency != currency:
+    if model.deployment.currency != currency:
         raise InputError(
             f"{quoted(choice.label)} has another currency, so its money does not compare. Give all the same.",
             "cost.currency",
             model.scenario._source,
         )
-    if not model.prices or model.prices.free:
+    if not model.deployment.prices or model.deployment.prices.free:
         raise InputError(
             "minimising money needs a price. Set cost.per_gb or cost.per_compute_hour.", "cost", model.scenario._source
         )
@@ -117,7 +117,7 @@ def _require_prices(choice: Choice, currency: str | None) -> None:
 def _run(scenario: Scenario, changes: dict[str, Any], trials: int | None, progress: Progress) -> Result:
     """Without `trials`, the scenario's own, or its `precision`, hold."""
     fixed = {"output.every": None} | ({"trials": trials, "precision": None} if trials else {})
-    return run_model(Model(override(scenario, changes | fixed)), progress, alone=False)
+    return run_model(Model.of(override(scenario, changes | fixed)), progress, alone=False)
 
 
 def confirm_candidate(candidate: Candidate, trials: int | None, name: str, show: Show) -> tuple[Result, list[str]]:
@@ -154,13 +154,13 @@ def confirm_candidate(candidate: Candidate, trials: int | None, name: str, show:
 def _as_given(scenario: Scenario, trials: int, objective: str, to_beat: float, show: Show) -> Result | None:
     """A run with the scenario's own step rule and τ, which the search does not try. None if it misses ε."""
     try:
-        model = Model(scenario)
+        model = Model.of(scenario)
     except InputError:  # its step rule does not suit its game, as when a theorem's constants are unknown
         return None
-    rounds, algorithm = model.training.rounds, scenario.algorithm
+    rounds, algorithm = model.stop.rounds, scenario.algorithm
     # It runs only for as long as it could win, unless the number of rounds decides its steps.
     budget: dict[str, Any] = {}
-    if objective == "time" and not model.timing_is_blind:
+    if objective == "time" and not model.learning.timing_is_blind:
         limit = min(2 * to_beat, scenario.stop.time or math.inf)
         budget = {"stop.time": f"{limit:.9g} s"} if 0 < limit < math.inf else {}
     elif not (algorithm.step_size.needs_horizon or isinstance(algorithm.local_steps, Ramp | SquareRoot)):
@@ -218,7 +218,7 @@ def _conclude(
     sides = [("winner", chosen, winner)] * (winner is not reference) + [("baseline", plain, reference)]
     for name, candidate, result in sides:
         ran = given if result is own else override(candidate.choice.model.scenario, candidate.steps)
-        warnings += [f"The {name}: {warning}" for warning in add_check(Model(ran), result.summary)]
+        warnings += [f"The {name}: {warning}" for warning in add_check(Model.of(ran), result.summary)]
     warnings += drift(given._stored and given._stored.get("best"), winner.summary)
     summary = {
         **header("tune", base.scenario.name),
@@ -264,7 +264,7 @@ def _table(candidates: list[Candidate], chosen: Candidate) -> pd.DataFrame:
     table = pd.DataFrame(figures, columns=columns).apply(pd.to_numeric).replace(math.inf, math.nan)
     table.insert(0, "choice", [candidate.choice.label for candidate in candidates])
     return table.assign(
-        currency=[candidate.choice.model.currency for candidate in candidates],
+        currency=[candidate.choice.model.deployment.currency for candidate in candidates],
         frontier=[candidate in frontier for candidate in candidates],
         chosen=[candidate is chosen for candidate in candidates],
         method=[candidate.method for candidate in candidates],

@@ -18,7 +18,7 @@ _FEW = 3  # equal players, who are each tried alone
 
 def equal_players(model: Model, cycles: list[Cycle]) -> list[list[int]]:
     """Groups with the same settings, slowest first. Where no draw can explain two paces, those must agree too."""
-    columns = [values for key, values in model.fleet.values.items() if key not in ("name", "profile")]
+    columns = [values for key, values in model.deployment.fleet.values.items() if key not in ("name", "profile")]
     named = {getattr(event, "player", None) for event in model.scenario.events}
     groups: dict[tuple[object, ...], list[int]] = {}
     for player, cycle in enumerate(cycles):
@@ -32,7 +32,7 @@ def singles(model: Model, cycles: list[Cycle], groups: list[list[int]]) -> list[
     """By the share of the time that each acts on, in the cycles that close rounds and in those that nearly do."""
     paces = np.array([cycle.pace for cycle in cycles])
     # Where rounds wait for everyone, only the slowest matter. Elsewhere all do.
-    nearness = (paces / (paces.max() or 1)) ** (8 if model.lockstep else 1)
+    nearness = (paces / (paces.max() or 1)) ** (8 if model.deployment.lockstep else 1)
     scores = Counter[Parameter]()
     for cycle, near in zip(cycles, nearness / (nearness.sum() or 1), strict=True):
         for part in cycle.parts.values():
@@ -74,7 +74,7 @@ def _ladder(
     each = [pace for group, pace in zip(groups, paces, strict=True) for _ in group]
     needed, tied = sum(pace > reach * 1.001 for pace in each), sum(pace * _TIED >= each[0] for pace in each)
     steps = np.cumsum([len(list(same)) for _, same in groupby(each)])  # no group is split
-    exact = model.lockstep and not model.own_timelines
+    exact = model.deployment.lockstep and not model.own_timelines
     most = needed if exact else len(order)
     fewest = min(max(tied, 2), most)
     for count in dict.fromkeys((most, fewest, needed, round((fewest * most) ** 0.5))):

@@ -70,12 +70,12 @@ class _Watched(Run):
 class CriticalPath:
     def __init__(self, model: Model, until: float, factor: float, progress: Progress) -> None:
         run = _Watched(model, progress, until).execute()
-        self._layout, self._factor, self._varied = model.first.layout, factor, model.own_timelines
+        self._layout, self._factor, self._varied = model.layout, factor, model.own_timelines
         self._varied |= any(link.trace for link in self._layout.access_links)
         self._of_rate, self._of_hop = cache(partial(Parameter.of_rate, model)), cache(partial(Parameter.of_hop, model))
         self._rates, self._loads = self._layout.rates, Counter[int]()
         self._delays: _Seconds = {}
-        for parameter, value in (item for event in model.events for item in set_by(event, self._layout).items()):
+        for parameter, value in (item for event in model.deployment.events for item in set_by(event, self._layout).items()):
             if parameter.key == "latency":
                 self._delays[parameter] = max(value, self._delays.get(parameter, 0))
             for link in (link for link in range(len(self._rates)) if self._of_rate(link) == parameter):

@@ -30,7 +30,7 @@ class Parameter(NamedTuple):
 
     @classmethod
     def of_rate(cls, model: Model, link: int) -> "Parameter":
-        layout = model.first.layout
+        layout = model.layout
         if (node := layout.owner(link)) is not None:
             return cls("node", node, _RATES[layout.own_links(node).index(link)])
         routed = isinstance(layout.core, RoutedCore)
@@ -39,7 +39,7 @@ class Parameter(NamedTuple):
     @classmethod
     def of_hop(cls, model: Model, link: int, key: str) -> "Parameter":
         """Each direction of a backbone's link is a parameter, if it has its own value and no event sets both."""
-        layout = model.first.layout
+        layout = model.layout
         whole = cls("link", layout.backbone_link(link), key)
         if (place := whole._inline(model)) is not None:
             apart = getattr((model.scenario.network.links or ())[place], f"reverse_{key}") is not None
@@ -66,7 +66,7 @@ class Parameter(NamedTuple):
         if self.player(model) is not None:
             return [f"players.{self.key}[{self.number}]"]
         if self.owner == "node":
-            return [f"{list(model.hosts)[self.number - model.game.players]}.{self.key}"]
+            return [f"{list(model.deployment.hosts)[self.number - model.game.players]}.{self.key}"]
         if (place := self._inline(model)) is None:
             return [self.label(model)]
         names = self.key, f"reverse_{self.key}"
@@ -74,15 +74,15 @@ class Parameter(NamedTuple):
         return [f"network.links[{place}].{names[way]}" for way in self.ways if given or not way]
 
     def _events(self, model: Model) -> list[int]:
-        return [place for place, event in enumerate(model.events) if self in set_by(event, model.first.layout)]
+        return [place for place, event in enumerate(model.deployment.events) if self in set_by(event, model.layout)]
 
     def _hops(self, model: Model) -> tuple[Link, Link]:
-        assert isinstance(model.core, RoutedCore)
-        return model.core.backbone.both_ways(self.number)
+        assert isinstance(model.deployment.core, RoutedCore)
+        return model.deployment.core.backbone.both_ways(self.number)
 
     def _inline(self, model: Model) -> int | None:
         """The link's place in `network.links`, unless a file or a parallel link has a share in it."""
-        core, hop = model.core, self._hops(model)[0]
+        core, hop = model.deployment.core, self._hops(model)[0]
         assert isinstance(core, RoutedCore)
         for place, spec in enumerate(model.scenario.network.links or ()):
             if (ends := (core.site(spec.source), core.site(spec.target))) == (hop.source, hop.target):
@@ -100,7 +100,7 @@ class Parameter(NamedTuple):
         if self.owner == "link":
             return f"{self.key} of link {self.sites(model)}"
         player = self.player(model)
-        known = player is not None and (model.labels["name"][player] or model.sites[player])
+        known = player is not None and (model.deployment.labels["name"][player] or model.deployment.sites[player])
         return self._own_keys(model)[0] + f" ({known})" * bool(known)
 
 

@@ -34,7 +34,7 @@ def upgrades(
     """Rank the changes that better one rate, latency or step time by `factor`, and the sets that beat their parts."""
     if not isinstance(factor, Real) or not 1 < factor <= MOST_FACTOR:
         raise InputError(f"{quoted(factor)} betters nothing. Give a number above 1, up to a million.", "factor")
-    given = Model(read(scenario, merge(overrides or {}, {"output": None})))
+    given = Model.of(read(scenario, merge(overrides or {}, {"output": None})))
     require_epsilon(given.scenario, "upgrades")
     watch = Stopwatch(progress)
     watch.start(given)
@@ -55,7 +55,7 @@ def upgrades(
         **checked_sides(winner.summary, reference.summary),
         "warnings": warnings,
     }
-    summary["assumptions"] += ["The step size is the one tuned for the scenario as it stands."] * given.searched
+    summary["assumptions"] += ["The step size is the one tuned for the scenario as it stands."] * given.learning.searched
     table = pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
     table["changes"] = ["; ".join(row["changes"]) for row in rows]
     return Upgrades(strict(summary), reference.scenario, table)

@@ -1,0 +1,53 @@
+"""The protocols that a scenario can choose: their processes, their learning state, and their traits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from mpfl_sim.learning.regional import InRegions
+from mpfl_sim.learning.state import Estimated, LearningState, Overlapped, Published, Relayed, Training
+from mpfl_sim.network.network import Network
+from mpfl_sim.protocols.gossip import Gossip, NonBlockingGossip
+from mpfl_sim.protocols.overlap import Overlapping
+from mpfl_sim.protocols.protocol import Protocol, Setup
+from mpfl_sim.protocols.regions import Regional
+from mpfl_sim.protocols.relay import Relay
+from mpfl_sim.protocols.server import Served
+from mpfl_sim.scenario.schema import Scenario
+
+
+@dataclass(frozen=True)
+class ProtocolKind:
+    """A trait is false unless the protocol declares it, so a new one gets no shortcut by accident."""
+
+    processes: Callable[[Network, Setup], Protocol]
+    state: Callable[[Training, range, Setup], LearningState]
+    # The first three hold under a schedule that waits for everyone.
+    synchronous: bool = False  # each update works from the same versions, however long things take
+    waits_out_events: bool = False  # and that stays so while players or links are away
+    fresh: bool = False  # those are everyone's latest, as in the paper
+    one_view: bool = False  # every player works from one server's latest reply, and sends only to it
+    periodic: bool = False  # its `state` holds all that decides its future
+
+
+def _in_regions(training: Training, trials: range, setup: Setup) -> LearningState:
+    return InRegions(training, trials, {region.node: region.players for region in setup.regions})
+
+
+def protocol_kind(scenario: Scenario) -> ProtocolKind:
+    peers, waits = scenario.peers, {"synchronous": True, "waits_out_events": True}
+    if peers and peers.protocol == "relay":
+        return ProtocolKind(Relay, lambda training, trials, _: Relayed(training, trials), **waits, fresh=True)
+    if peers:
+        return ProtocolKind(
+            Gossip if peers.wait else NonBlockingGossip,
+            lambda training, trials, setup: Estimated(training, trials, setup.neighbours, peers.wait),
+            synchronous=peers.wait,
+        )
+    if scenario.regions:
+        fresh = all(region.rounds == 1 for region in scenario.regions)
+        return ProtocolKind(Regional, _in_regions, **waits, fresh=fresh, periodic=True)
+    if scenario.sync.overlaps:
+        return ProtocolKind(Overlapping, lambda training, trials, _: Overlapped(training, trials), **waits, periodic=True)
+    return ProtocolKind(
+        Served, lambda training, trials, _: Published(training, trials), **waits, fresh=True, one_view=True, periodic=True
+    )

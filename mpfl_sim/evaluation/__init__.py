@@ -1,1 +1,1 @@
-"""Searches for the best step size and τ, by forecast and by short runs."""
+"""The one way from a model to a time: runs, searches, and the workers and stores that serve them."""

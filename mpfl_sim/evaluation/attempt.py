@@ -1,108 +1,67 @@
 """A run made by a search. It is cut off as soon as it is seen not to reach ε in time."""
 
 import math
-from copy import copy
-from typing import Self
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from mpfl_sim.base.progress import Progress
 from mpfl_sim.base.user_code import Mistake
-from mpfl_sim.learning.forecast import Forecaster
-from mpfl_sim.learning.fusion import fuse, one_step_each
+from mpfl_sim.evaluation.estimate import Cost
 from mpfl_sim.learning.replay import Played
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.crossing import MIN_WINDOW
-from mpfl_sim.simulation.engine import Run
-from mpfl_sim.simulation.timing import Timing
+from mpfl_sim.simulation.engine import Run, apart_if_need_be
+from mpfl_sim.simulation.stop_rule import Ending, Status, StopRule
 
 _BLOCKS = 16
 _BLOWN_UP = 1e4
 _FEWEST_UPDATES = 200  # a shorter run is mostly transient, and cheap to finish
 
 
-class Attempt(Run):
+class Race(StopRule):
     """`limit` is the round by which ε must be crossed. Where the step changes the timing, `seconds` is the limit.
 
     After a transient, the error's logarithm falls ever more slowly, as its quick modes die and its floor nears. So
     a straight line through its latest rounds is optimistic, and a run that misses the limit on that line is dropped.
     """
 
-    def __init__(
-        self,
-        model: Model,
-        progress: Progress | None,
-        limit: float,
-        timing: Timing | None = None,
-        seconds: float = math.inf,
-    ) -> None:
-        super().__init__(model, progress, timing=timing)
-        self._last_round, self._goal = limit, float(model.stop.epsilon or 0)
+    def __init__(self, model: Model, limit: float, seconds: float) -> None:
+        super().__init__(model)
+        self._last_round, self._seconds = limit, seconds
         self.ceiling = _BLOWN_UP * (model.learning.start_error or 1)
-        self._seconds = seconds
         self._look_at, self._stay_by = 2.0 * _BLOCKS, math.inf
         self.projected = math.inf  # the optimistic rounds to ε, when last looked at
         self.too_large = False  # whether the error grew or settled, which only a smaller step can cure
 
-    def restart(self, model: Model) -> None:
-        Attempt.__init__(self, model, self._progress, self._last_round, seconds=self._seconds)
-
-    def execute(self) -> Self:
-        """Too large a step may take a user's code where it fails. The run that is reported forgives nothing."""
-        try:
-            return super().execute()
-        except Mistake as mistake:
-            if not mistake.numerical:
-                raise
-        self.ending, self.too_large = "diverged", True
-        return self
-
-    @property
-    def needed(self) -> float:
-        """The confirmed rounds to ε, or infinity."""
-        return self.reached.rounds if self.reached else math.inf
-
-    @property
-    def score(self) -> float:
-        """`needed`, smoothed so that a search can tell steps apart where it ties."""
-        if not self.reached:
-            return math.inf
-        pace = 1.0 if self.model.learning.timing_is_blind else self.reached.time / (self.needed or 1) or 1.0
-        if self.model.own_timelines:  # one unlucky trial can hold the mean up equally at every step
-            return pace * (self.needed + float(np.nan_to_num(self.own_rounds, nan=self.rounds).mean())) / 2
-        return pace * (self.needed - 1 + self.reached.error / self._goal)
-
-    @property
-    def level(self) -> float:
-        return math.inf if self.ending == "diverged" else self.trend.level
-
     def due(self) -> list[float]:
         return [*super().due(), self._look_at, self._stay_by, self._last_round + 1]
 
-    def decide(self, times: np.ndarray, played: Played) -> None:
-        super().decide(times, played)
+    def decide(self, run: Status, rounds: np.ndarray, played: Played, own: np.ndarray) -> Ending | None:
+        if ending := super().decide(run, rounds, played, own):
+            self.too_large = ending != "reached"
+            return ending
         assert self.crossing
-        rounds, pending = self.rounds, self.crossing.pending
-        if self._seconds < math.inf and rounds and self.now:
-            self._last_round = min(rounds * self._seconds / self.now * (1 + 1e-9), self.model.stop.rounds)
+        pending, confirmed = self.crossing.pending, self.crossing.confirmed
+        if self._seconds < math.inf and run.rounds and run.now:
+            self._last_round = min(run.rounds * self._seconds / run.now * (1 + 1e-9), self.model.stop.rounds)
         if pending:
             self._stay_by = min(self._stay_by, 2 * (pending[0].rounds + MIN_WINDOW))
-        if self.ending:
-            self.too_large = self.ending != "reached"
-        elif self.crossing.confirmed and not self.model.learning.noisy:  # a search has no use for the interval
-            self.stop("reached")
-        elif rounds >= self._stay_by and not self.crossing.confirmed:
+        if confirmed and not self.model.learning.noisy:  # a search has no use for the interval
+            return "reached"
+        if run.rounds >= self._stay_by and not confirmed:
             self.too_large, self.projected = True, math.inf  # it dips under ε, and does not stay there
-            self.stop("hopeless")
-        elif pending and pending[0].rounds <= self._last_round:
+            return "hopeless"
+        if pending and pending[0].rounds <= self._last_round:
             self.projected = pending[0].rounds
-        elif rounds >= self._last_round + 1 or (rounds >= self._look_at and self._hopeless()):
-            self.stop("hopeless")
+            return None
+        late = run.rounds >= self._last_round + 1
+        return "hopeless" if late or (run.rounds >= self._look_at and self._hopeless(run)) else None
 
-    def _hopeless(self) -> bool:
-        model, rounds, updates = self.model, self.rounds, self.ledger.fewest_updates()[0]
+    def _hopeless(self, run: Status) -> bool:
+        model, rounds, updates = self.model, run.rounds, run.ledger.fewest_updates()[0]
         self._look_at = math.ceil(1.1 * rounds)
-        if updates < _FEWEST_UPDATES or self.disturbed:  # across a scripted event, the past says nothing of the future
+        if updates < _FEWEST_UPDATES or self.disturbed(run):  # across an event, the past says nothing of the future
             return False
         means = self.trend.means
         size = len(means) // (2 * _BLOCKS)
@@ -110,13 +69,13 @@ class Attempt(Run):
         span = rounds * size * _BLOCKS / 2 / len(means)
         before, last = blocks.reshape(2, -1).mean(axis=1)
         drop, jitter = math.log(before / last), float(np.diff(np.log(blocks)).std())
-        slope = (max(drop, 0) + 3 * jitter) / span
-        self.projected = rounds - span / 2 + max(math.log(last / self._goal), 0) / slope if slope else math.inf
+        slope, left = (max(drop, 0) + 3 * jitter) / span, max(math.log(last / (model.stop.epsilon or 0)), 0)
+        self.projected = rounds - span / 2 + left / slope if slope else math.inf
 
         mu = model.learning.constants.mu
         unruly = mu is not None and mu <= 0 and updates > 10 * _FEWEST_UPDATES
         growing = drop < -2 * jitter and last > (1 if unruly else 10) * model.learning.start_error
-        self.too_large = growing or bool(self.settled())
+        self.too_large = growing or bool(self.settled(run))
         if self.too_large:
             self.projected = math.inf
         # With a small step, the slowest mode has by then begun to fall.
@@ -124,14 +83,38 @@ class Attempt(Run):
         return self.too_large or (past_transient and self.projected > 1.05 * self._last_round)
 
 
-class Sketch(Attempt):
-    """An attempt on fused updates, which cost about one step each. Its timeline is the real one."""
+class Attempt(NamedTuple):
+    """How a race ended. By default, it diverged."""
 
-    def __init__(self, model: Model, progress: Progress | None, limit: float, timing: Timing, make: Forecaster) -> None:
-        training = fuse(model.training, make, model.local_steps, model.step_sizes)
-        fused = copy(model)  # with those steps worked out, so that it is judged by them
-        fused.training = training
-        super().__init__(fused, progress, limit, timing)
+    score: float = math.inf  # `rounds`, smoothed so that a search can tell steps apart where it ties
+    projected: float = math.inf
+    level: float = math.inf
+    too_large: bool = True
+    stalled: bool = False
+    rounds: float = math.inf  # to ε, confirmed
+    cost: Cost = Cost()
+    updates: float = 0.0  # of each player, by then
 
-    def play(self, entries: np.ndarray, low: float) -> Played:
-        return super().play(one_step_each(entries), low)
+
+def race(model: Model, start: Callable[[StopRule], Run], limit: float, seconds: float = math.inf) -> Attempt:
+    """Too large a step may take a user's code where it fails. The run that is reported forgives nothing."""
+
+    def attempt(model: Model) -> Attempt:
+        run = start(rule := Race(model, limit, seconds)).execute()
+        level = math.inf if run.ending == "diverged" else rule.trend.level
+        ended = Attempt(math.inf, rule.projected, level, rule.too_large, run.ending == "stalled")
+        if not (dip := run.reached):
+            return ended
+        pace = 1.0 if model.learning.timing_is_blind else dip.time / (dip.rounds or 1) or 1.0
+        score = dip.rounds - 1 + dip.error / (model.stop.epsilon or 0)
+        if model.own_timelines:  # one unlucky trial can hold the mean up equally at every step
+            score = (dip.rounds + float(np.nan_to_num(rule.own_rounds, nan=run.rounds).mean())) / 2
+        cost = Cost(dip.time, dip.accounts.bytes, dip.accounts.money(model.deployment.prices))
+        return ended._replace(score=pace * score, rounds=dip.rounds, cost=cost, updates=dip.accounts.updates.mean())
+
+    try:
+        return apart_if_need_be(attempt, model)
+    except Mistake as mistake:
+        if not mistake.numerical:
+            raise
+    return Attempt()

@@ -1,22 +1,19 @@
 """The time, bytes and money that so many rounds take, from a short timeline."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from mpfl_sim.base.timeline import Chunk
+from mpfl_sim.base.timeline import ROUND, Chunk
+from mpfl_sim.evaluation.estimate import Cost
 from mpfl_sim.evaluation.forecast_step import search_seed
-from mpfl_sim.protocols.events import Churn, ScriptedEvent
-from mpfl_sim.scenario import override
+from mpfl_sim.protocols.events import Churn
 from mpfl_sim.scenario.cost import Prices
-from mpfl_sim.scenario.model import Model
+from mpfl_sim.scenario.deployment import Deployment
+from mpfl_sim.scenario.schema import MAX_ROUNDS
 from mpfl_sim.simulation.ledger import Ledger
 from mpfl_sim.simulation.timing import Timing
-
-# What a search can minimise, and the key that holds it.
-OBJECTIVES = {"time": "time_to_epsilon_s", "bytes": "bytes_to_epsilon", "money": "money_to_epsilon"}
-Costs = tuple[float, float, float | None]  # seconds, bytes, money
-NEVER: Costs = (math.inf, math.inf, math.inf)
 
 _STEADY_ROUNDS, _RANDOM_ROUNDS, _MOST_UPDATES = 24, 100, 20_000
 _LONG_ROUNDS = 400  # in which TCP's timeouts and windows have long settled
@@ -30,78 +27,79 @@ def _in_money(chunk: Chunk, prices: Prices) -> Chunk:
 
 
 class _Rehearsal:
-    """The timing alone, which no value affects."""
+    """The timing alone, which no value affects. It has a budget of `rounds`, and is read up to the `last`."""
 
-    def __init__(self, model: Model, rounds: int, until: float | None = None, own_seed: bool = False) -> None:
-        changes = {
-            "seed": model.scenario.seed if own_seed else search_seed(model.scenario.seed),
-            "trials": min(model.trials, 8) if model.own_timelines else 1,
-            "stop.rounds": rounds,
-            "stop.time": until and f"{until:.6g} s",
-        }
-        self._model = model = Model.of(override(model.scenario, changes))
-        timing, parts = Timing(model), []
-        ledger, bill = (Ledger(len(model.replicas), model.game.players, len(model.deployment.sites)) for _ in range(2))
+    def __init__(
+        self, deployment: Deployment, trials: int, rounds: int, until: float | None = None, last: int = -1
+    ) -> None:
+        deployment = replace(deployment, workload=deployment.workload._replace(rounds=rounds))
+        self._trials, self._prices = trials, deployment.prices
+        timing, parts = Timing(deployment, range(trials), until), []
+        ledger, bill = (Ledger(trials, deployment.fleet.players, len(deployment.sites)) for _ in range(2))
         for chunk in timing:
+            if len(ends := np.flatnonzero(chunk.entries["kind"] == ROUND)[chunk.rounds["number"] == last]):
+                chunk = chunk.split(int(ends[0]) + 1)[0]
             sizes = ledger.read(chunk, routes := len(timing.timeline.routes))
-            paid = bill.read(_in_money(chunk, model.deployment.prices), routes) if model.deployment.prices else sizes
+            paid = bill.read(_in_money(chunk, self._prices), routes) if self._prices else sizes
             parts.append((chunk.rounds, sizes, paid))
+            if len(ends):
+                break
         self._rounds, self._sizes, self._paid = (np.concatenate(column) for column in zip(*parts, strict=True))
-        accounts = ledger.accounts(np.zeros(len(model.replicas)))
+        accounts = ledger.accounts(np.zeros(trials))
         self.time, self._stalled = accounts.times.max(), timing.ending == "stalled"
         self._computing = accounts.computing / max(accounts.replicas["round"].mean(), 1)  # in one round
 
-    def extend(self, rounds: float, steady_from: float) -> Costs:
-        """Read the costs off it, and past its end go on at the pace that it kept after `steady_from` seconds."""
+    def extend(self, rounds: float, steady_from: float) -> Cost:
+        """Read the cost off it, and past its end go on at the pace that it kept after `steady_from` seconds."""
         costs = []
-        for replica in range(len(self._model.replicas)):
+        for replica in range(self._trials):
             own = self._rounds["replica"] == replica
             done, times = self._rounds["number"][own], self._rounds["time"][own]
             if not len(done) or (done[-1] < rounds and (self._stalled or len(done) < 2)):
-                return NEVER
+                return Cost()
             first = min(int(np.searchsorted(times, steady_from)), len(done) - 2)
             beyond = max(rounds - done[-1], 0) / (done[-1] - done[first] or 1)
             columns = times, self._sizes[own], self._paid[own]
             costs.append([np.interp(rounds, done, spent) + beyond * (spent[-1] - spent[first]) for spent in columns])
-        (time, size, paid), prices = np.mean(costs, axis=0).tolist(), self._model.deployment.prices
-        return time, size, paid + rounds * float(prices.per_second @ self._computing) if prices else None
+        (time, size, paid), prices = np.mean(costs, axis=0).tolist(), self._prices
+        return Cost(time, size, paid + rounds * float(prices.per_second @ self._computing) if prices else None)
 
 
-def _longest_cycle(model: Model) -> float:
+def _longest_cycle(deployment: Deployment) -> float:
     """The seconds in which traces repeat and churn shows its averages."""
-    traces = [link.trace.trace.period_s for link in model.layout.access_links if link.trace]
-    churn = [
-        5 * (event.mean_online + event.mean_offline) for event in model.scenario.events if isinstance(event, Churn)
-    ]
+    traces = [link.trace.trace.period_s for link in deployment.first.layout.access_links if link.trace]
+    churn = [5 * (event.mean_online + event.mean_offline) for event in deployment.events if isinstance(event, Churn)]
     return max([0.0, *traces, *churn])
 
 
-def timeline_costs(model: Model, rounds: float) -> Costs:
-    """A steady network needs a few rounds. Events and traces are played for as long as the run would meet them."""
-    whole = max(math.ceil(rounds), 1)
-    few = _STEADY_ROUNDS
-    if model.own_timelines:
-        few = max(min(_RANDOM_ROUNDS, _MOST_UPDATES // (8 * model.game.players)), 8)
-    run = _Rehearsal(model, min(whole, few))
-    costs = run.extend(rounds, run.time / 4)  # TCP's slow start is over by then
-    unsettled = not math.isclose(costs[0], run.extend(rounds, 0.75 * run.time)[0], rel_tol=0.01)
-    if few < whole and unsettled and model.deployment.may_repeat and model.scenario.network.kind.tcp:
-        run = _Rehearsal(model, min(whole, 4 * few))  # but its timeouts may take longer to settle
-        costs = run.extend(rounds, run.time / 2)
-    spells = [event for event in model.scenario.events if isinstance(event, ScriptedEvent)]
-    cycle = _longest_cycle(model)
-    if whole <= few or costs == NEVER or not (cycle or any(spell.at < costs[0] for spell in spells)):
-        return costs
-    calm = model.deployment.last_event_at + run.time / 4
+def sampled_cost(deployment: Deployment, rounds: float, trials: int) -> Cost:
+    """For a search, on other draws than a run's.
+
+    A steady network needs a few rounds. Events and traces are played for as long as the run would meet them.
+    """
+    whole, few, trials = max(math.ceil(rounds), 1), _STEADY_ROUNDS, min(trials, 8) if deployment.random else 1
+    if deployment.random:
+        few = max(min(_RANDOM_ROUNDS, _MOST_UPDATES // (8 * deployment.fleet.players)), 8)
+    other = replace(deployment, seed=search_seed(deployment.seed))
+    run = _Rehearsal(other, trials, min(whole, few))
+    cost = run.extend(rounds, run.time / 4)  # TCP's slow start is over by then
+    unsteady = not math.isclose(cost.time, run.extend(rounds, 0.75 * run.time).time, rel_tol=0.01)
+    if few < whole and unsteady and deployment.may_repeat and not deployment.network.kind.memoryless:
+        run = _Rehearsal(other, trials, min(whole, 4 * few))  # but its timeouts may take longer to level off
+        cost = run.extend(rounds, run.time / 2)
+    cycle = _longest_cycle(deployment)
+    if whole <= few or cost == Cost() or not (cycle or any(event.at < cost.time for event in deployment.scripted)):
+        return cost
+    calm = deployment.last_event_at + run.time / 4
     cycles = cycle * math.ceil(run.time / cycle) if cycle else 4 * run.time
-    return _Rehearsal(model, whole, calm + cycles).extend(rounds, calm)
+    return _Rehearsal(other, trials, whole, float(f"{calm + cycles:.6g}")).extend(rounds, calm)
 
 
-def played_costs(model: Model, rounds: int, exactly: bool) -> Costs:
+def played_cost(deployment: Deployment, rounds: int, exactly: bool = True) -> Cost:
     """On the timeline that a run itself would have, which must not be random.
 
-    Unless they are wanted `exactly`, a network without events or traces goes on at the pace that it settles to.
+    Unless it is wanted `exactly`, a network without events or traces goes on at the pace at which it levels off.
     """
-    whole = exactly or model.deployment.events or _longest_cycle(model)
-    run = _Rehearsal(model, max(rounds if whole else min(rounds, _LONG_ROUNDS), 1), own_seed=True)
+    whole = exactly or deployment.events or _longest_cycle(deployment)
+    run = _Rehearsal(deployment, 1, MAX_ROUNDS, last=rounds if whole else min(rounds, _LONG_ROUNDS))
     return run.extend(rounds, run.time / 2)

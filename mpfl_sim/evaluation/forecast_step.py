@@ -4,14 +4,20 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from mpfl_sim.learning.forecast import Estimate, Forecaster
-from mpfl_sim.scenario import override
+from mpfl_sim.learning.forecast import Estimate as Expected
+from mpfl_sim.learning.forecast import Forecaster
+from mpfl_sim.evaluation.estimate import Estimate
+from mpfl_sim.simulation.crossing import window
+from mpfl_sim.base.notes import Note
+from mpfl_sim.learning.step_sizes import Tuned
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.forecasting import barrier_forecaster, forecaster
 
 # A step whose floor is closer to ε than this gains under 3%, and its crossing often fails to confirm.
 FLOOR_MARGIN = 0.88
 _MOST_UNSEEN = 0.1  # of the progress, that noise outside the forecast may undo
+_LUCK, _UNSEEN = 0.08, 0.03  # the most by which the trials' noise, and the noise it ignores, may move a sure forecast
+MOST_ROUNDS = 5_000_000  # that a search runs unless stop.rounds asks for more
 HALVINGS = 48
 _COORDINATES = 400  # trials × dimensions, as in 8 trials of the paper's game
 
@@ -25,7 +31,7 @@ def ample_trials(model: Model) -> int:
     """The error of a small game is noisy, and on a shared timeline more trials cost it next to nothing."""
     if not model.random:
         return 1
-    if model.own_timelines or model.learning.own_method or not isinstance(model.game, QuadraticGame):
+    if model.own_timelines or model.learning.own_method or not model.game.quadratic:
         return 8
     return min(max(_COORDINATES // len(model.game.start), 8), 64)
 
@@ -36,7 +42,7 @@ def largest_step(model: Model) -> float:
     A scenario's `l_max` may be a loose bound, so the game's own is used. For a game from Python this is a guess.
     """
     game, limit = model.game, model.scenario.algorithm.step_limit(model.learning.constants)
-    curvature = game.curvature if isinstance(game, PythonGame) else game.constants.l_max
+    curvature = game.curvature
     return rounded(0.99 * min(limit, 2 / (curvature or 0.1)))
 
 
@@ -66,15 +72,15 @@ def descend(cost: Callable[[float], float], step: float, levels: int, enough: fl
     return rounded(origin * 2**power)
 
 
-def forecast_step(
-    make: Forecaster, model: Model, local_steps: Sequence[int], start: float = math.inf
-) -> tuple[float, Estimate] | None:
-    """The step that needs the fewest rounds, and their number. `start` is a guess at it."""
+def forecast_step(model: Model, local_steps: Sequence[int], start: float = math.inf) -> tuple[float, Expected] | None:
+    """The step that needs the fewest rounds of a plain barrier, and their number. `start` is a guess at it."""
+    if not (make := barrier_forecaster(model)):
+        return None
     epsilon, top = model.stop.epsilon, largest_step(model)
     assert epsilon
 
     @cache
-    def crossing(step: float) -> Estimate | None:
+    def crossing(step: float) -> Expected | None:
         if step > top:
             return None
         prediction = make(local_steps, [step] * len(local_steps))
@@ -100,27 +106,36 @@ def trusted(make: Forecaster, model: Model, local_steps: int, step: float, round
 
 def guess_step(model: Model) -> float:
     """Where a simulated search starts: at the best step of a plain barrier, if that can be forecast."""
-    make = barrier_forecaster(model)
-    found = forecast_step(make, model, model.local_steps) if make else None
+    found = forecast_step(model, model.local_steps)
     return found[0] if found else largest_step(model)
 
 
-def foreseen_step(model: Model) -> tuple[float, str | None] | None:
+def forecast_tuned(model: Model) -> tuple[float, Note | None] | None:
     """The tuned step and any warning, where the forecast alone can find it."""
     if not (make := forecaster(model)):
         return None
-    if not (found := forecast_step(make, model, model.local_steps)):
-        return largest_step(model), "By the forecast, no step reaches ε at this τ."
+    if not (found := forecast_step(model, model.local_steps)):
+        return largest_step(model), Note("no-step", "By the forecast, no step reaches ε at this τ.")
     return (found[0], None) if trusted(make, model, max(model.local_steps), found[0], found[1].smooth) else None
 
 
-def with_step(model: Model, step: float, warning: str | None) -> Model:
-    model = Model.of(override(model.scenario, {"algorithm.step_size": step}))
-    model.learning.step_was_searched, model.learning.search_warning = True, warning
-    return model
-
-
-def foretold(model: Model) -> Model:
+def with_forecast_step(model: Model) -> Model:
     """With its step, if that is to be tuned and the forecast alone can do it."""
-    tuned = getattr(model.scenario.algorithm.step_size, "kind", "") == "tuned"
-    return with_step(model, *found) if tuned and (found := foreseen_step(model)) else model
+    found = isinstance(model.scenario.algorithm.step_size, Tuned) and forecast_tuned(model)
+    return model.with_step(found[0], True, found[1]) if found else model
+
+
+def sure_forecast(model: Model) -> Estimate | None:
+    """The rounds to ε, where a run is sure to agree with the forecast."""
+    epsilon, given = model.stop.epsilon or 0, model.scenario.stop.rounds
+    if not (make := forecaster(model)):
+        return None
+    prediction, steps, step = make(model.local_steps, model.step_sizes), max(model.local_steps), model.step_sizes[0]
+    if prediction.floor > FLOOR_MARGIN * epsilon or not 0 < (rounds := prediction.rounds_to(epsilon) or 0) <= MOST_ROUNDS:
+        return None
+    length = (rounds + window(rounds)) * (1 + _LUCK) if model.learning.noisy else rounds
+    sure = make.blind_spot(steps, step, rounds, epsilon) < _UNSEEN and length <= (given or math.inf)
+    if not (sure and prediction.crosses_within(epsilon, model.trials, _LUCK)):
+        return None
+    budget = math.ceil(2 * length) if not given and length > model.stop.rounds else None
+    return Estimate("forecast", steps, step, rounds, length=length, budget=budget)

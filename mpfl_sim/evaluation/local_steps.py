@@ -1,197 +1,172 @@
 """The search over τ for one choice of the other settings."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
-from typing import Any
 
-from mpfl_sim.base.progress import Show, reporting
-from mpfl_sim.evaluation.costs import NEVER, OBJECTIVES, Costs, timeline_costs
-from mpfl_sim.evaluation.forecast_step import forecast_step, guess_step, largest_step, trusted
+from mpfl_sim.base.notes import Note
+from mpfl_sim.base.progress import reporting
+from mpfl_sim.evaluation.costs import sampled_cost
+from mpfl_sim.evaluation.estimate import Cost, Estimate
+from mpfl_sim.evaluation.evaluator import Evaluator, shares_searches
+from mpfl_sim.evaluation.attempt import Attempt
+from mpfl_sim.evaluation.forecast_step import MOST_ROUNDS, forecast_step, guess_step, largest_step, rounded, trusted
 from mpfl_sim.evaluation.step_size import simulated_step
-from mpfl_sim.learning.forecast import Estimate
+from mpfl_sim.evaluation.ties import tied
 from mpfl_sim.scenario import override
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.crossing import window
 from mpfl_sim.simulation.forecasting import barrier_forecaster, obstacle
 
 MOST_LOCAL_STEPS = 1 << 17
-MOST_ROUNDS = 5_000_000  # that tune runs unless stop.rounds asks for more
 NEAR = 1.05
-_TIE = 1.01
+_SLACK = 1.01  # by which two of the search's estimates may be off
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
-    label: str  # empty for the scenario as it stands
-    changes: dict[str, Any]
-    model: Model
+class Candidate(Estimate):
+    """What the search expects of one τ at its best step."""
+
+    choice: str = ""  # the other settings. Empty for the scenario as it stands
+    smooth_rounds: float = math.inf
+    fits: bool = True  # whether the user's budget lets it cross ε and confirm that
 
 
-@dataclass(frozen=True)
-class Candidate:
-    """What the search expects of one τ at its best step. Where ε is out of reach, rounds and costs are infinite."""
-
-    choice: Choice
-    local_steps: int | None  # None for the choice's own schedule
-    step_size: float
-    rounds: float
-    smooth_rounds: float
-    costs: Costs
-    method: str
-
-    @property
-    def steps(self) -> dict[str, Any]:
-        """Its τ and step, as changes to the scenario."""
-        own = {"algorithm.local_steps": self.local_steps} if self.local_steps else {}
-        return own | {"algorithm.step_size": self.step_size}
-
-    def cost(self, objective: str) -> float:
-        return self.costs[list(OBJECTIVES).index(objective)] or 0.0
-
-    @property
-    def fits(self) -> bool:
-        """Whether the user's budget lets it cross ε and confirm that."""
-        model = self.choice.model
-        stop, longer = model.scenario.stop, 1 + model.learning.noisy * window(self.rounds) / max(self.rounds, 1)
-        return self.rounds * longer <= (stop.rounds or math.inf) and self.costs[0] * longer <= (stop.time or math.inf)
-
-
-def pick(candidates: list[Candidate], objective: str) -> Candidate:
-    """Estimates within 1% are ties, which go to the quicker, and then to the smaller τ."""
-    near = [candidate for candidate in candidates if candidate.fits] or candidates
-    for criterion in (objective, "time")[objective == "time" :]:
-        least = min(candidate.cost(criterion) for candidate in near)
-        near = [candidate for candidate in near if candidate.cost(criterion) <= _TIE * least]
-    return min(near, key=lambda candidate: (candidate.local_steps or math.inf, candidate.cost(objective)))
+def pick(candidates: Sequence[Candidate], objective: str) -> Candidate:
+    """Ties go to the quicker, and then to the smaller τ."""
+    near = [candidate for candidate in candidates if candidate.fits] or list(candidates)
+    for criterion in dict.fromkeys((objective, "time")):
+        least = min(candidate.cost.of(criterion) for candidate in near)
+        near = [candidate for candidate in near if tied(candidate.cost.of(criterion), least, _SLACK)]
+    return min(near, key=lambda candidate: (candidate.local_steps or math.inf, candidate.cost.of(objective)))
 
 
 class Search:
-    def __init__(self, objective: str, show: Show, finest: float = 1.1) -> None:
-        """`finest` is the least ratio between two τ that the forecast tries."""
-        self._objective, self._show, self._finest = objective, show, finest
-        # A barrier's iterates do not depend on the network, so the choices of one search share their forecasts.
-        self._forecasts: dict[Any, tuple[float, Estimate] | None] = {}
+    """Over the τ of one model. `choice` names its other settings."""
 
-    def explore(self, choice: Choice, start: int) -> list[Candidate]:
-        """`start` is a guess at τ. The forecast is quick enough to need none."""
-        if not obstacle(self._model(choice, 1)):
-            dimension = len(choice.model.game.start)
-            found = self._climb(choice, self._forecast, 1, 2, self._finest if dimension <= 100 else 1.5)
-            hopeless = all(candidate.rounds == math.inf for candidate in found)  # further noise cannot help
+    def __init__(self, evaluator: Evaluator, model: Model, objective: str = "time", choice: str = "") -> None:
+        self._evaluator, self._base, self._objective, self._choice = evaluator, model, objective, choice
+
+    def explore(self, start: int, finest: float = 1.1) -> list[Candidate]:
+        """`start` is a guess at τ, which the forecast is quick enough not to need. It tries ratios down to `finest`."""
+        if not obstacle(self._model(1)):
+            found = self._climb(self._forecast, 1, 2, finest if len(self._base.game.start) <= 100 else 1.5)
+            hopeless = not any(candidate.reached for candidate in found)  # further noise cannot help
             if hopeless or all(map(self._trusted, (found[0], pick(found, self._objective)))):
-                return found + self._own(choice)
-        return self._climb(choice, self._simulate, start, 4, 2) + self._own(choice)
+                return found + self._own()
+        return self._climb(self._simulate, start, 4, 2) + self._own()
 
-    def glance(self, choice: Choice, start: int, enough: float) -> Candidate | None:
+    def glance(self, start: int, enough: float) -> Candidate | None:
         """By the forecast alone, the quickest τ among a few: it ends at a time of `enough`, or once no τ gains.
 
         None where the forecast cannot be trusted.
         """
-        best = self._forecast(choice, start, None)
+        best = self._forecast(start, None)
         for factor in (4, 1 / 4):
             steps = start
-            while best.cost("time") > enough and (other := max(int(steps * factor), 1)) != steps <= MOST_LOCAL_STEPS:
-                steps, found = other, self._forecast(choice, other, best if best.rounds < math.inf else None)
-                if not _TIE * found.cost("time") < best.cost("time"):
+            while best.time > enough and (other := max(int(steps * factor), 1)) != steps <= MOST_LOCAL_STEPS:
+                steps, found = other, self._forecast(other, best if best.reached else None)
+                if not _gains(found.time, best.time):
                     break
                 best = found
         return best if self._trusted(best) else None
 
-    def _own(self, choice: Choice) -> list[Candidate]:
+    def _own(self) -> list[Candidate]:
         """A schedule of τ that no single number stands for is a candidate too."""
-        model = choice.model
-        schedule = model.scenario.algorithm.local_steps
-        if schedule.steady and not schedule.timed and len(set(model.local_steps)) == 1:
+        schedule = self._base.scenario.algorithm.local_steps
+        if schedule.steady and not schedule.timed and len(set(self._base.local_steps)) == 1:
             return []
-        found = None if obstacle(self._model(choice, None)) else self._forecast(choice, None, None)
-        return [found if found and self._trusted(found) else self._simulate(choice, None, None)]
+        found = None if obstacle(self._model(None)) else self._forecast(None, None)
+        return [found if found and self._trusted(found) else self._simulate(None, None)]
 
-    def _model(self, choice: Choice, local_steps: int | None) -> Model:
-        scenario = choice.model.scenario
-        changes: dict[str, Any] = {"stop.rounds": scenario.stop.rounds or MOST_ROUNDS}
-        changes["algorithm.step_size"] = largest_step(choice.model)
-        return Model.of(override(scenario, changes | ({"algorithm.local_steps": local_steps} if local_steps else {})))
+    def _model(self, local_steps: int | None) -> Model:
+        scenario = self._base.scenario
+        changes = Estimate("forecast", local_steps, largest_step(self._base), budget=scenario.stop.rounds or MOST_ROUNDS)
+        return Model.of(override(scenario, changes.settings))
 
-    def _forecast(self, choice: Choice, local_steps: int | None, neighbour: Candidate | None) -> Candidate:
-        self._show(f"Forecasting {_task(choice, local_steps)}")
-        model = self._model(choice, local_steps)
-        key = model.training.sgd, model.trials, largest_step(model), *model.local_steps
-        if key not in self._forecasts:
-            make = barrier_forecaster(model)
-            assert make
-            start = neighbour.step_size if neighbour else math.inf
-            self._forecasts[key] = forecast_step(make, model, model.local_steps, start)
-        if (found := self._forecasts[key]) is None:
-            return Candidate(choice, local_steps, largest_step(model), math.inf, math.inf, NEVER, "forecast")
+    def _task(self, local_steps: int | None) -> str:
+        return ", ".join(filter(None, (self._choice, f"τ = {local_steps:,}" if local_steps else "its own τ")))
+
+    def _candidate(self, found: Estimate, smooth_rounds: float) -> Candidate:
+        stop, rounds = self._base.scenario.stop, found.rounds
+        longer = 1 + self._base.learning.noisy * window(rounds) / max(rounds, 1)
+        fits = rounds * longer <= (stop.rounds or math.inf) and found.time * longer <= (stop.time or math.inf)
+        return Candidate(**vars(found), choice=self._choice, smooth_rounds=smooth_rounds, fits=fits)
+
+    def _forecast(self, local_steps: int | None, neighbour: Candidate | None) -> Candidate:
+        """A barrier's iterates depend neither on the network nor on the protocol, so all choices share these."""
+        self._evaluator.show(f"Forecasting {self._task(local_steps)}")
+        model, start = self._model(local_steps), neighbour.step_size if neighbour else math.inf
+        key = model.problem, model.training.sgd, model.trials, largest_step(model), *model.local_steps
+        if (found := self._evaluator.once(key, partial(forecast_step, model, model.local_steps, start))) is None:
+            return self._candidate(Estimate("forecast", local_steps, largest_step(model)), math.inf)
         step, (smooth, rounds) = found
-        return Candidate(choice, local_steps, step, rounds, smooth, timeline_costs(model, rounds), "forecast")
+        cost = sampled_cost(model.deployment, rounds, model.trials)
+        return self._candidate(Estimate("forecast", local_steps, step, rounds, cost), smooth)
 
     def _trusted(self, candidate: Candidate) -> bool:
-        model = self._model(candidate.choice, candidate.local_steps)
-        make = barrier_forecaster(model)
-        if make is None or candidate.rounds == math.inf:
+        model = self._model(candidate.local_steps)
+        if not (make := barrier_forecaster(model)) or not candidate.reached:
             return False
         return trusted(make, model, max(model.local_steps), candidate.step_size, candidate.smooth_rounds)
 
-    def _simulate(self, choice: Choice, local_steps: int | None, neighbour: Candidate | None) -> Candidate:
-        model = self._model(choice, local_steps)
-        start = guess_step(model)
-        if neighbour and neighbour.rounds < math.inf:  # it knows how far this schedule is from a barrier
-            start *= neighbour.step_size / guess_step(self._model(choice, neighbour.local_steps))
-        progress = reporting(self._show, f"Trying {_task(choice, local_steps)}")
-        step, run = simulated_step(model, start, 2 if model.learning.noisy else 3, progress)
-        costs = NEVER
-        if dip := run.reached:
-            costs = dip.time, dip.accounts.bytes, dip.accounts.money(model.deployment.prices)
-        return Candidate(choice, local_steps, step, run.needed, run.needed, costs, "simulation")
+    def _simulate(self, local_steps: int | None, neighbour: Candidate | None) -> Candidate:
+        model = self._model(local_steps)
+
+        def search() -> tuple[float, Attempt]:
+            start = guess_step(model)
+            if neighbour and neighbour.reached:  # it knows how far this schedule is from a barrier
+                start *= neighbour.step_size / guess_step(self._model(neighbour.local_steps))
+            progress = reporting(self._evaluator.show, f"Trying {self._task(local_steps)}")
+            return simulated_step(model, start, 2 if model.learning.noisy else 3, progress)
+
+        shared = self._evaluator.rough and shares_searches(model)  # a grid's points all start from the same τ
+        step, attempt = self._evaluator.once_a_learning("candidate", model, search) if shared else search()
+        rounds = attempt.rounds
+        cost = sampled_cost(model.deployment, rounds, model.trials) if shared and rounds < math.inf else attempt.cost
+        return self._candidate(Estimate("simulation", local_steps, step, rounds, cost), rounds)
 
     def _climb(
-        self,
-        choice: Choice,
-        estimate: Callable[[Choice, int, Candidate | None], Candidate],
-        start: int,
-        factor: int,
-        finest: float,
+        self, estimate: Callable[[int, Candidate | None], Candidate], start: int, factor: int, finest: float
     ) -> list[Candidate]:
         """Go up and down from `start` by `factor`, then split the gaps that matter until they are `finest`."""
-        found, objective = {start: estimate(choice, start, None)}, self._objective
+        found, objective = {start: estimate(start, None)}, self._objective
         cheap = found[start].method == "forecast"
 
-        def visit(local_steps: int, neighbour: int) -> Candidate:
-            found[local_steps] = estimate(choice, local_steps, found[neighbour])
-            return found[local_steps]
+        def cost(local_steps: int) -> float:
+            return found[local_steps].cost.of(objective)
 
         steps = start
-        while steps < MOST_LOCAL_STEPS and found[steps].rounds > 1:
-            old, new = found[steps], visit(higher := min(steps * factor, MOST_LOCAL_STEPS), steps)
-            steps = higher
-            if old.rounds == math.inf:
-                done = new.rounds == math.inf and steps >= 256
+        while steps < MOST_LOCAL_STEPS and (old := found[steps]).rounds > 1:
+            steps = min(steps * factor, MOST_LOCAL_STEPS)
+            found[steps] = new = estimate(steps, old)
+            if not old.reached:
+                done = not new.reached and steps >= 256
             elif cheap:  # go on while the rounds fall, for the sake of the frontier
                 done = new.smooth_rounds > 0.99 * old.smooth_rounds and steps > 2
             else:
-                done = _TIE * new.cost(objective) >= old.cost(objective)
+                done = not _gains(cost(steps), old.cost.of(objective))
             if done:
                 break
         steps = start
-        while steps > 1 and found[steps].cost(objective) <= NEAR * min(c.cost(objective) for c in found.values()):
-            visit(lower := max(steps // factor, 1), steps)
-            steps = lower
+        while steps > 1 and cost(steps) <= NEAR * min(map(cost, found)):
+            steps, above = max(steps // factor, 1), found[steps]
+            found[steps] = estimate(steps, above)
 
         def promising(low: int, high: int) -> bool:
-            below, above = found[low], found[high]
-            bound = min(below.cost(objective), above.cost(objective))
-            if cheap and 0 < below.rounds < math.inf:  # in between, rounds are no shorter and no fewer
-                bound = min(bound, below.cost(objective) * above.rounds / below.rounds)
-            least = pick(list(found.values()), objective).cost(objective)
+            bound = min(cost(low), cost(high))
+            if cheap and 0 < found[low].rounds < math.inf:  # in between, rounds are no shorter and no fewer
+                bound = min(bound, cost(low) * found[high].rounds / found[low].rounds)
+            least = pick(list(found.values()), objective).cost.of(objective)
             return high > max(low + 1, finest * low) and bound <= NEAR * least < math.inf
 
         while gap := next((pair for pair in pairwise(sorted(found)) if promising(*pair)), None):
-            visit(max(round(math.sqrt(gap[0] * gap[1])), gap[0] + 1), gap[0])
+            steps = max(round(math.sqrt(gap[0] * gap[1])), gap[0] + 1)
+            found[steps] = estimate(steps, found[gap[0]])
         return [found[steps] for steps in sorted(found)]
 
 
-def _task(choice: Choice, local_steps: int | None) -> str:
-    return ", ".join(filter(None, (choice.label, f"τ = {local_steps:,}" if local_steps else "its own τ")))
+def _gains(new: float, old: float) -> bool:
+    return new < old and not tied(new, old, _SLACK)

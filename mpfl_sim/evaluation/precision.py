@@ -6,6 +6,7 @@ from copy import copy
 from typing import Any, TypeVar
 
 from mpfl_sim.base.units import short
+from mpfl_sim.base.notes import Note
 from mpfl_sim.scenario.model import Model
 
 T = TypeVar("T")
@@ -18,22 +19,14 @@ _FEWEST, _FEWEST_TIMELINES = 8, 64
 def width(value: float | None, interval: Sequence[float | None] | None) -> float | None:
     """How far the further end of the interval lies from the value, as a share of it. None if there is no value."""
     low, high = interval or (None, None)
+    if value == math.inf:
+        return None
     return value and (math.inf if low is None or high is None else max(1 - low / value, high / value - 1))
 
 
-def with_trials(model: Model, trials: int) -> Model:
-    """The same, with no `precision` left to ask for more. A model in which nothing is random needs one trial."""
-    if not model.scenario.precision and (trials == model.trials or not model.random):
-        return model
-    fixed = copy(model)
-    fixed.trials = trials if model.random else 1
-    fixed.scenario = model.scenario.model_copy(update={"trials": fixed.trials, "precision": None})
-    return fixed
-
-
-def refine(models: Sequence[Model], attempt: Callable[[int], Tried[T]], what: str) -> tuple[T, list[str]]:
+def refine(models: Sequence[Model], attempt: Callable[[int], Tried[T]], what: str) -> tuple[T, list[Note]]:
     """Try ever more trials, until an attempt is precise enough. Also warn if it never is."""
-    wanted = min((model.scenario.precision for model in models if model.scenario.precision), default=None)
+    wanted = min((model.stop.precision for model in models if model.stop.precision), default=None)
     cap = max(model.trials for model in models)
     if not wanted or not any(model.random for model in models):
         return attempt(cap)[0], []
@@ -52,4 +45,4 @@ def refine(models: Sequence[Model], attempt: Callable[[int], Tried[T]], what: st
         size = f"could move by {short(100 * rare)}% with" if rare > wanted else "may lack"
         known = f"seems known to within {short(100 * got)}%, but {size} a rare slow trial,"
     asked = f"The precision asked for is {short(100 * wanted)}%"
-    return answer, [f"{what} {known} at the cap of {cap:,} trials. {asked}. Raise trials."]
+    return answer, [Note("imprecise", f"{what} {known} at the cap of {cap:,} trials. {asked}. Raise trials.")]

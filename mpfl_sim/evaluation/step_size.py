@@ -2,80 +2,86 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
+from mpfl_sim.base.notes import Note
 from mpfl_sim.base.progress import Progress
 from mpfl_sim.base.user_code import Mistake
-from mpfl_sim.evaluation.attempt import Attempt, Sketch
+from mpfl_sim.evaluation.attempt import Attempt, race
 from mpfl_sim.evaluation.forecast_step import (
     FLOOR_MARGIN,
     HALVINGS,
     ample_trials,
     descend,
-    foreseen_step,
+    forecast_tuned,
     guess_step,
     largest_step,
     rounded,
     search_seed,
     trusted,
-    with_step,
 )
 from mpfl_sim.learning.forecast import Forecaster
+from mpfl_sim.learning.fusion import Surrogate, fuse
 from mpfl_sim.learning.step_sizes import GridSearch
 from mpfl_sim.scenario import override
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.simulation.engine import Run
+from mpfl_sim.simulation.engine import Run, apart_if_need_be, replay_of, reporter
 from mpfl_sim.simulation.forecasting import barrier_forecaster
+from mpfl_sim.simulation.stop_rule import StopRule
 from mpfl_sim.simulation.timing import Timing
 
-_DEAR = 400  # τ × batch × dimension, above which the steps cost more than the rest of an update
+_EXPENSIVE = 400  # τ × batch × dimension, above which the steps cost more than the rest of an update
 
 
-def _one_timing() -> Callable[[Model], Timing]:
-    """No step changes the timeline, so a search records it once, unless it grows too long to keep."""
-    recorded: Timing | None = None
+class Runner:
+    """Starts a search's runs. No step changes the timeline, so it is recorded once, unless it grows too long."""
 
-    def timing(model: Model) -> Timing:
-        nonlocal recorded
-        if recorded is None or recorded.kept is None:
-            recorded = Timing(model, keep=True)
-        return recorded
+    def __init__(self, progress: Progress) -> None:
+        self._observers = [reporter(progress)]
+        self._timing: Timing | None = None
 
-    return timing
+    def __call__(self, rule: StopRule, make: Forecaster | None = None) -> Run:
+        """With `make`, on a surrogate whose updates cost about one step each."""
+        model, surrogate = rule.model, None
+        if model.learning.timing_is_blind and (self._timing is None or self._timing.kept is None):
+            self._timing = Timing.of(model, keep=True)
+        if make:
+            fused = replace(model.learning, training=fuse(model.training, make, model.local_steps, model.step_sizes))
+            surrogate = Surrogate(replay_of(replace(model, learning=fused)))
+        return Run(rule, self._observers, self._timing, surrogate)
 
 
-def simulated_step(model: Model, start: float, levels: int, progress: Progress | None) -> tuple[float, Attempt]:
+def simulated_step(model: Model, start: float, levels: int, progress: Progress) -> tuple[float, Attempt]:
     """The step that reaches ε soonest or, if none does, comes closest; and its run.
 
     No step changes the timeline, so the fewest rounds are also the least time, bytes and money. Where updates are
-    dear it searches on sketches, unless the noise that those ignore matters. The reported run is a real one.
+    expensive it searches on a surrogate, unless the noise that this ignores matters. The reported run is a real one.
     """
-    scenario, timing = model.scenario, _one_timing()
+    scenario, runner = model.scenario, Runner(progress)
     # The quickest step to this has its floor a little lower again, near where the forecast's search puts it.
     epsilon = float(scenario.stop.epsilon or 0) * (math.sqrt(FLOOR_MARGIN) if model.learning.noisy else 1)
-    dear = model.own_timelines or (model.learning.own_method and model.random)
-    trials = min(scenario.trials or math.inf, 4 if dear else ample_trials(model))
-    changes = {"seed": search_seed(scenario.seed), "trials": trials, "stop.epsilon": epsilon, "output": None}
+    expensive = model.own_timelines or (model.learning.own_method and model.random)
+    trials = min(scenario.trials or math.inf, 4 if expensive else ample_trials(model))
+    changes = {"seed": search_seed(scenario.seed), "trials": trials, "stop.epsilon": epsilon}
+    other = Model.of(override(scenario, changes))
 
     def attempt(step: float, limit: float, seconds: float, make: Forecaster | None = None) -> Attempt:
-        trial = Model.of(override(scenario, changes | {"algorithm.step_size": step}))
-        given = trial, progress, min(limit, model.stop.rounds), timing(trial)
-        return (Sketch(*given, make) if make else Attempt(*given, seconds)).execute()
+        return race(other.with_step(step), partial(runner, make=make), min(limit, model.stop.rounds), seconds)
 
-    if make := _sketcher(model):
-        step, sketch = _walk(model, partial(attempt, make=make), start, levels, epsilon)
-        updates = sketch.explained.updates.mean()
-        if sketch.reached and trusted(make, model, max(model.local_steps), step, updates):
-            return step, sketch
+    if make := _surrogate(model):
+        step, found = _walk(model, partial(attempt, make=make), start, levels, epsilon)
+        if found.rounds < math.inf and trusted(make, model, max(model.local_steps), step, found.updates):
+            return step, found
     return _walk(model, attempt, start, levels, epsilon)
 
 
-def _sketcher(model: Model) -> Forecaster | None:
-    """What fuses the model's updates, if each player's τ is fixed and they are dear enough for that to pay."""
-    schedule, sgd = model.scenario.algorithm.local_steps, model.training.sgd
-    fixed = schedule.steady and not (schedule.timed and model.own_timelines)
-    dear = max(model.local_steps) * (sgd.batch if sgd.batch < model.game.samples else 1) * max(model.game.dims) >= _DEAR
-    return barrier_forecaster(model) if fixed and dear and model.learning.plain_steps and not model.training.residual else None
+def _surrogate(model: Model) -> Forecaster | None:
+    """What fuses the model's updates, if each player's τ is fixed and they are expensive enough for that to pay."""
+    sgd, game = model.training.sgd, model.game
+    expensive = max(model.local_steps) * (sgd.batch if sgd.batch < game.samples else 1) * max(game.dims) >= _EXPENSIVE
+    suits = model.fixed_steps and model.learning.plain_steps and model.training.measure.distance
+    return barrier_forecaster(model) if suits and expensive else None
 
 
 def _walk(
@@ -94,8 +100,8 @@ def _walk(
         if step > cap:
             return math.inf
         if step not in runs:
-            times = [run.reached.time for run in runs.values() if run.reached and not model.learning.timing_is_blind]
-            rounds = min((run.needed for run in runs.values()), default=math.inf)
+            times = [] if model.learning.timing_is_blind else [run.cost.time for run in runs.values()]
+            rounds = min((run.rounds for run in runs.values()), default=math.inf)
             runs[step] = attempt(step, rounds, min(times, default=math.inf))
         return runs[step].score
 
@@ -106,7 +112,7 @@ def _walk(
         run = runs[step]
         # A level that a smaller step does not lower is a plateau, or the work of a budget that is too short.
         ceiling = max(1.01 * model.learning.start_error, min(1.25 * previous, 5 * model.learning.start_error))
-        if run.ending == "stalled" or 0.9 * previous < run.level < ceiling:
+        if run.stalled or 0.9 * previous < run.level < ceiling:
             break
         previous = run.level
         # A floor falls at least in proportion to the step. Going half the way there cannot overshoot by much.
@@ -127,14 +133,13 @@ def _walk(
     return step, runs[step]
 
 
-def _grid_step(model: Model, values: Sequence[float], progress: Progress | None) -> tuple[float, str | None]:
-    changes = {"seed": search_seed(model.scenario.seed), "stop.epsilon": None, "output": None}
-    timing = _one_timing()
+def _grid_step(model: Model, values: Sequence[float], progress: Progress) -> tuple[float, Note | None]:
+    changes, runner = {"seed": search_seed(model.scenario.seed), "stop.epsilon": None}, Runner(progress)
+    other = Model.of(override(model.scenario, changes))
 
     def final_error(step: float) -> float:
-        trial = Model.of(override(model.scenario, changes | {"algorithm.step_size": step}))
         try:
-            run = Run(trial, progress, timing=timing(trial)).execute()
+            run = apart_if_need_be(lambda model: runner(StopRule(model)).execute(), other.with_step(step))
         except Mistake as mistake:
             if not mistake.numerical:
                 raise
@@ -143,20 +148,16 @@ def _grid_step(model: Model, values: Sequence[float], progress: Progress | None)
 
     limit = model.scenario.algorithm.step_limit(model.learning.constants)
     error, step = min((final_error(step) if step <= limit else math.inf, step) for step in set(values))
-    return step, "Every step of the grid diverged. Add smaller ones." if error == math.inf else None
+    return step, Note("no-step", "Every step of the grid diverged. Add smaller ones.") if error == math.inf else None
 
 
-def _tuned_step(model: Model, progress: Progress | None) -> tuple[float, str | None]:
-    step, run = simulated_step(model, guess_step(model), 3, progress)
-    missed = "No step that the search tried reached ε within the budget. This one came closest."
-    return step, missed if run.needed == math.inf else None
-
-
-def settle_step(model: Model, progress: Progress | None = None) -> Model:
-    """The model with a searched step replaced by the number found."""
-    if not model.learning.searched:
-        return model
+def search_step(model: Model, progress: Progress) -> tuple[float, Note | None]:
+    """The number that a searched step stands for, and any warning."""
     rule = model.scenario.algorithm.step_size
     if isinstance(rule, GridSearch) and rule.values:
-        return with_step(model, *_grid_step(model, rule.values, progress))
-    return with_step(model, *(foreseen_step(model) or _tuned_step(model, progress)))
+        return _grid_step(model, rule.values, progress)
+    if found := forecast_tuned(model):
+        return found
+    step, attempt = simulated_step(model, guess_step(model), 3, progress)
+    missed = Note("no-step", "No step that the search tried reached ε within the budget. This one came closest.")
+    return step, missed if attempt.rounds == math.inf else None

@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
+from mpfl_sim.evaluation.ties import ROUND_OFF, tied
+
 MOST_VALUES = 14
-TIE = 1e-9
 _SCAN = 5
 _TOLERANCE = 0.002
 # A time is usually a straight line in a latency or a size, and in the reciprocal of a rate.
@@ -94,7 +95,7 @@ class Threshold:
 
     def _try(self, value: float) -> float:
         gap = self._gap(value)
-        self.gaps[value] = 0.0 if abs(gap) <= TIE else gap
+        self.gaps[value] = 0.0 if not math.isnan(gap) and tied(1, 1 + gap) else gap
         return self.gaps[value]
 
     def _known(self) -> list[float]:
@@ -132,7 +133,7 @@ class Threshold:
         That is across the bracket, unless a kink lies in it: then the values on one side of it are in better line.
         """
         plain = self._line(self.gaps, low, high)
-        logs = {value: math.log1p(max(gap, TIE - 1)) for value, gap in self.gaps.items()}  # a power law is straight too
+        logs = {value: math.log1p(max(gap, ROUND_OFF - 1)) for value, gap in self.gaps.items()}  # a power law is straight too
         root = _ratio_of_lines(self.gaps, low, high) if self._ties else None  # ties are those of two variants
         return min(plain, self._line(logs, low, high))[1] if root is None else root
 

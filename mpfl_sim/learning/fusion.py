@@ -13,6 +13,8 @@ from mpfl_sim.base.timeline import UPDATED
 from mpfl_sim.games.quadratic import Cost
 from mpfl_sim.learning.forecast import Forecaster
 from mpfl_sim.learning.learner import Sgd
+from mpfl_sim.learning.batch import BatchReplay
+from mpfl_sim.learning.replay import Played, Replay
 from mpfl_sim.learning.state import Training
 
 _DRAWS = 256
@@ -41,7 +43,13 @@ def _draws(rng: np.random.Generator, covariance: np.ndarray, count: int) -> np.n
     return np.vstack([white, -white]) * np.sqrt(values.clip(0)) @ vectors.T
 
 
-def one_step_each(entries: np.ndarray) -> np.ndarray:
-    entries = entries.view(np.uint8).copy().view(entries.dtype)  # far quicker than field by field
-    entries["count"][entries["kind"] == UPDATED] = 1
-    return entries
+class Surrogate:
+    """The replay of a fused training on the real timeline, whose updates it takes as one step each."""
+
+    def __init__(self, replay: Replay | BatchReplay) -> None:
+        self._replay, self.actions = replay, replay.actions
+
+    def play(self, entries: np.ndarray, low: float, high: float) -> Played:
+        entries = entries.view(np.uint8).copy().view(entries.dtype)  # far quicker than field by field
+        entries["count"][entries["kind"] == UPDATED] = 1
+        return self._replay.play(entries, low, high)

@@ -126,10 +126,10 @@ class HeadServer(Server):
             super()._answer(node)
 
 
-def in_step(setup: Setup, schedule: Schedule) -> bool:
+def in_step(setup: Setup) -> bool:
     """Whether each publication holds exactly one new update from every player."""
     parties = setup.parents.count(len(setup.step_times)) + len(setup.regions)
-    return schedule.in_lockstep(parties) and all(region.rounds == 1 for region in setup.regions)
+    return setup.schedule.in_lockstep(parties) and all(region.rounds == 1 for region in setup.regions)
 
 
 class Regional(Served):

@@ -14,10 +14,10 @@ class Replies:
     So each receiver holds exactly the server's copy.
     """
 
-    def __init__(self, setup: Setup, sends: str, lockstep: bool, served: Sequence[int] = ()) -> None:
+    def __init__(self, setup: Setup, lockstep: bool, served: Sequence[int] = ()) -> None:
         """Those `served` already hold a copy, so nothing need go to them whole."""
         players, shrinks = len(setup.action_sizes), setup.shrinks
-        self._setup, self._sends, self._lockstep = setup, sends, lockstep
+        self._setup, self._sends, self._lockstep = setup, setup.sends, lockstep
         self._shrinks = None if shrinks is None else np.array(shrinks)
         self.sizes, self.compressed = [0.0] * players, shrinks is not None
         self._total = 0.0
@@ -79,14 +79,14 @@ class Replies:
 class RegionReplies(Replies):
     """A receiver may also be a regional server, which gets the outside actions once for all its players."""
 
-    def __init__(self, setup: Setup, sends: str, lockstep: bool) -> None:
-        super().__init__(setup, sends, lockstep)
+    def __init__(self, setup: Setup, lockstep: bool) -> None:
+        super().__init__(setup, lockstep)
         self._wanted: dict[int, np.ndarray] = {}
         for region in setup.regions:
             wanted = set(range(len(self.sizes)))
-            if sends == "needed" and not setup.summed:
+            if setup.sends == "needed" and not setup.summed:
                 wanted = {other for player in region.players for other in setup.needs(player)}
-            self._wanted[region.node] = np.array(sorted(wanted - set(() if sends == "joint" else region.players)), int)
+            self._wanted[region.node] = np.array(sorted(wanted - set(() if setup.sends == "joint" else region.players)), int)
 
     def size(self, player: int) -> float:
         if player not in self._wanted:

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 VERSION = version("mpfl-sim")
+TIME = "time_to_epsilon_s"
+# What a search can minimise, and the key that holds it.
+OBJECTIVES = {"time": TIME, "bytes": "bytes_to_epsilon", "money": "money_to_epsilon"}
 # A spreadsheet runs text that starts with one of these. The apostrophe that stops it must itself be escaped.
 _RISKY = ("=", "+", "-", "@", "\t", "\r", "'")
 

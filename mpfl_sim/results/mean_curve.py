@@ -1,5 +1,6 @@
 """The mean of a run's trials, which may each have a timeline of their own."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -56,3 +57,8 @@ def mean_curve(result: Result, most: int = 1200) -> pd.DataFrame:
         low, high = np.minimum(low, errors), np.maximum(high, errors)
     means = dict(zip(names, sums / len(trials), strict=True))
     return pd.DataFrame(means | {clock: instants, "low": low, "high": high})
+
+
+def mean_curves(results: Mapping[str, Result]) -> pd.DataFrame:
+    tables = [mean_curve(result).assign(name=name) for name, result in results.items()]
+    return pd.concat(tables, ignore_index=True)[["name", "round", "time_s", "bytes_total", "error"]]

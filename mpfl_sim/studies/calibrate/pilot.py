@@ -9,7 +9,7 @@ from mpfl_sim.base.errors import InputError, at_key, in_source, name_numbers, na
 from mpfl_sim.inputs.fields import Names
 from mpfl_sim.inputs.numbering import WHOLE_NUMBER, by_name, by_number
 from mpfl_sim.inputs.pilot_log import COLUMNS, Entry, PilotLog
-from mpfl_sim.protocols.pilot import DOWN, UP, Script
+from mpfl_sim.evaluation.pilot import DOWN, UP, Script
 from mpfl_sim.scenario.model import Model
 
 DIRECTIONS = ("upload", "download")  # in the order of a script

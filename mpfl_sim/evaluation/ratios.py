@@ -1,4 +1,4 @@
-"""A run's trials on one time axis: their mean curve, and the paired interval of a ratio between two runs."""
+"""The paired interval of a ratio between two runs, from their trials on one time axis."""
 
 import math
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mpfl_sim.results import Result
-from mpfl_sim.results.mean_curve import mean_curve
+from mpfl_sim.simulation.crossing import crossing_places
 
 _RESAMPLES = 1000
 _MOST_POINTS, _MOST_CELLS = 4096, 2_000_000
@@ -30,11 +30,6 @@ def _aligned(result: Result, most: int) -> tuple[np.ndarray, dict[str, np.ndarra
     }
 
 
-def mean_curves(results: Mapping[str, Result]) -> pd.DataFrame:
-    tables = [mean_curve(result).assign(name=name) for name, result in results.items()]
-    return pd.concat(tables, ignore_index=True)[["name", "round", "time_s", "bytes_total", "error"]]
-
-
 class Resampled:
     """How a run's figures to ε move when its trials are drawn again, with replacement.
 
@@ -52,11 +47,7 @@ class Resampled:
         draws = np.random.default_rng(0).multinomial(trials, np.full(trials, 1 / trials), _RESAMPLES)
         weights = np.vstack([np.ones(trials), draws]) / trials  # the first row is the run itself
         errors, epsilon = weights @ columns["error"], summary["epsilon"]
-        # As in the run, a dip counts only if the error that follows it is under ε on average.
-        ahead = np.cumsum(errors[:, ::-1], axis=1)[:, ::-1] / np.arange(len(times), 0, -1)
-        under = (errors <= epsilon) & (ahead <= epsilon)
-        crossed = under.any(axis=1)
-        place = np.where(crossed, under.argmax(axis=1), len(times) - 1)
+        crossed = (place := crossing_places(errors, epsilon)) >= 0
         # A draw that has not crossed by the run's end goes on at the pace at which the run reached ε.
         left = np.log(np.maximum(errors[:, -1] / epsilon, 1)) / max(math.log(errors[0, 0] / epsilon), 1e-9)
         sizes = np.einsum("ij,ji->i", weights, columns["bytes_total"][:, place])
@@ -66,20 +57,16 @@ class Resampled:
         kept = min(len(times), len(result.history) / trials)
         self._blur = max(summary["rounds"] / kept - 1, 0) / summary["rounds_to_epsilon"]
 
-    def ratio_to(self, other: "Resampled", key: str) -> tuple[float | None, list[float] | None]:
-        """This run's summary[key] over the other's, with its 95% interval. None where either is unknown."""
-        above, below = self.summary[key], other.summary[key]
-        if not above or not below:
-            return None, None
-        ratio, random = above / below, [side.trials for side in (self, other) if side.summary["random"]]
-        if not random:
-            return ratio, [ratio, ratio]
+    def interval_over(self, other: "Resampled", ratio: float, objective: str) -> tuple[float, float] | None:
+        """The 95% interval of this run's cost over the other's. One random trial gives none."""
+        if not (random := [side.trials for side in (self, other) if side.summary["random"]]):
+            return ratio, ratio
         if (trials := min(random)) == 1:
-            return ratio, None
+            return None
         from scipy.special import ndtri, stdtrit
 
         # Money is paid for bytes and for steps, and both grow with the rounds.
-        objective = "time" if key == "time_to_epsilon_s" else "bytes"
+        objective = "time" if objective == "time" else "bytes"
         shifts = self._shifts[objective] - other._shifts[objective]
         # Few trials understate their own spread, and estimate it badly: hence Bessel's factor and Student's t.
         widening = math.sqrt(trials / (trials - 1)) * stdtrit(trials - 1, 0.975) / ndtri(0.975)
@@ -89,4 +76,4 @@ class Resampled:
             above_slow, below_slow = (math.log1p(side.summary["slow_trial_allowance"]) for side in (self, other))
             unseen = above_slow - below_slow
             low, high = min(low, -high) + min(unseen, 0), max(high, -low) + max(unseen, 0)
-        return ratio, [ratio * math.exp(min(low, 0) - blur), ratio * math.exp(max(high, 0) + blur)]
+        return ratio * math.exp(min(low, 0) - blur), ratio * math.exp(max(high, 0) + blur)

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Self, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError, model_validator
 
-from mpfl_sim.base.errors import InputError, at_key, printable, quoted, suggest
+from mpfl_sim.base.errors import InputError, UnknownKey, at_key, printable, quoted, suggest
 from mpfl_sim.base.files import InputFile, expanded
 from mpfl_sim.base.units import BitRate, Bytes, Quantity, Seconds, short
 
@@ -40,7 +40,7 @@ class Spec(BaseModel):
             raise InputError(f"{quoted(table)} should be a table. Its keys are {', '.join(cls.model_fields)}.")
         for key in table:
             if key not in cls.model_fields:
-                raise InputError(f"unknown key. {cls.hint(str(key))}", printable(str(key)))
+                raise UnknownKey(f"unknown key. {cls.hint(str(key))}", printable(str(key)))
         return table
 
     @classmethod
@@ -99,6 +99,10 @@ class Family(Spec):
     def hint(cls, key: str) -> str:
         owners = [quoted(name) for name, kind in cls.kinds.items() if key in kind.model_fields]
         return f"It goes with {cls.tag} = {' or '.join(owners)}." if owners else super().hint(key)
+
+    @classmethod
+    def built_in(cls) -> bool:
+        return cls.__module__.startswith("mpfl_sim.")
 
     def shorthand(self) -> Any:
         """The plain value that stands for this table in a scenario, if there is one."""

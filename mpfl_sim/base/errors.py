@@ -20,7 +20,11 @@ class InputError(ValueError):
         if self.source:
             return InputError(str(self), key)
         dot = "." if key and self.key and not self.key.startswith("[") else ""
-        return InputError(self.problem, key + dot + self.key)
+        return (UnknownKey if isinstance(self, UnknownKey) else InputError)(self.problem, key + dot + self.key)
+
+
+class UnknownKey(InputError):
+    """A key that its table, or that table's kind, does not have."""
 
 
 @contextmanager
@@ -41,7 +45,7 @@ def in_source(source: str) -> Iterator[None]:
         if error.source == source:
             raise
         inner = error.under("")
-        raise InputError(inner.problem, inner.key, source) from error.__cause__
+        raise type(inner)(inner.problem, inner.key, source) from error.__cause__
 
 
 def quoted(value: object) -> str:
@@ -68,7 +72,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def counted(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}{'s' * (round(number) != 1)}"
+    return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"
 
 
 def listed(names: Iterable[str]) -> str:
@@ -83,7 +87,7 @@ def name_players(players: Iterable[int]) -> str:
 
 def name_numbers(noun: str, numbers: Iterable[int]) -> str:
     items = [str(number) for number in numbers]
-    return f"{noun}{'s' * (len(items) != 1)} {_first_few(items)}"
+    return f"{noun}{'' if len(items) == 1 else 's'} {_first_few(items)}"
 
 
 def name_link(a: str, b: str) -> str:

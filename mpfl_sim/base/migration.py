@@ -1,20 +1,45 @@
-"""What it takes to go on with a folder of format 1."""
+"""The upgrade of what an earlier format stored: one step for each, from that format to the next."""
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mpfl_sim.base.errors import printable
 from mpfl_sim.base.files import InputFile, is_file
+from mpfl_sim.base.notes import Note
 
-# By table, the keys whose defaults have changed, with their old values. They go beneath the folder's scenario, so
-# every variant and every point of a grid inherits them, and each must be allowed whatever the other keys are.
-OLD_DEFAULTS: dict[str, dict[str, Any]] = {"network": {"restart_after_idle": False, "window": "unlimited"}}
-_NEW_TCP = tuple(f"network.{key} is" for key in OLD_DEFAULTS["network"])  # as a run's assumptions state a new default
-_OLD_TCP = ' For the old TCP defaults, set network.restart_after_idle = false and network.window = "unlimited".'
+Summary = dict[str, Any]
 
+
+class Step(NamedTuple):
+    # The keys of [network] whose defaults changed, with their old values. They go beneath the folder's scenario, so
+    # every variant and every point of a grid inherits them, and each must be allowed whatever the other keys are.
+    defaults: dict[str, Any]
+    folder_only: bool  # whether a scenario file that is named on its own gets the new ones
+    added: Callable[[Summary], Summary]  # the keys that a summary lacked
+
+
+def _added_in_2(summary: Summary) -> Summary:
+    if summary["command"] != "run":
+        return {"advice": None} if summary["command"] == "tune" else {}
+    if summary.get("bottleneck"):
+        summary["bottleneck"].setdefault("close_behind", [])
+    unknown = "currency", "packet_check", "packets_dropped", "packets_dropped_to_epsilon", "slowest_queue"
+    return dict.fromkeys(unknown) | {"extrapolation": 0.0, "overlap": False, "regions": 0, "own_method": False}
+
+
+def _added_in_3(summary: Summary) -> Summary:
+    grid = {"restorable": False} if summary["command"] in ("sweep", "explore") else {}
+    return grid | {"warning_codes": ["stored"] * len(summary.get("warnings", ()))}
+
+
+STEPS = {
+    1: Step({"restart_after_idle": False, "window": "unlimited"}, True, _added_in_2),
+    2: Step({"transport": "ideal"}, False, _added_in_3),
+}
+FORMAT = len(STEPS) + 1
 STORED_INPUT = re.compile(r'"(inputs/[0-9a-f]{12}-[\w.-]+)"')
 _ERRORS = ["error-time", "error-rounds", "error-bytes"]
 # The files that each command always wrote, and the figures of its report.
@@ -30,10 +55,23 @@ _WRITTEN = {
 _ANSWER = ("outcome", "time_to_epsilon_s", "rounds_to_epsilon", "bytes_to_epsilon", "time_s", "final_error")
 
 
-def pin_defaults(document: dict[str, Any]) -> None:
-    for name, old in OLD_DEFAULTS.items():
-        if isinstance(table := document.get(name, {}), dict):
-            document[name] = old | table
+def _steps_from(format: int) -> list[Step]:
+    return [step for start, step in STEPS.items() if start >= format]
+
+
+def upgrade_summary(summary: Summary) -> Summary:
+    """It keeps its `format`, and every value that it has."""
+    for step in _steps_from(summary["format"]):
+        summary = summary | step.added(summary) | summary
+    return summary
+
+
+def upgrade_scenario(document: dict[str, Any], format: int, whole_folder: bool = True) -> dict[str, Any]:
+    """With the defaults that it ran under."""
+    for step in _steps_from(format):
+        if isinstance(table := document.get("network", {}), dict) and (whole_folder or not step.folder_only):
+            document = document | {"network": step.defaults | table}
+    return document
 
 
 def format1_files(folder: Path, summary: Mapping[str, Any]) -> list[str]:
@@ -58,20 +96,34 @@ def format1_files(folder: Path, summary: Mapping[str, Any]) -> list[str]:
     return names
 
 
-def stored_run(summary: Mapping[str, Any]) -> Mapping[str, Any] | None:
-    """What a folder says of the run of its scenario.toml, which in a study is the baseline."""
-    if summary["command"] == "compare":
-        return next((row for row in summary.get("ranking", ()) if row["name"] == summary["baseline"]), None)
-    return summary.get("baseline", summary)
+class Earlier(NamedTuple):
+    """An older folder, and the scenario file in it that is run again."""
+
+    summary: Summary
+    file: str
+    whole_folder: bool
+
+    def drift(self, now: Mapping[str, Any], file: str | None = None) -> list[Note]:
+        """Of the run of that file, or of another in the folder."""
+        summary, command = self.summary, self.summary["command"]
+        runs = {"run": summary, "upgrades": summary, "tune": summary.get("baseline")}
+        if command == "compare":
+            runs[command] = next((row for row in summary["ranking"] if row["name"] == summary["baseline"]), None)
+        if command == "solve" and not summary["variants"]:
+            runs[command] = {"time_to_epsilon_s": summary["time_to_epsilon_s"]}
+        stored = summary.get("best") if (file or self.file) == "best.toml" else runs.get(command)
+        unpinned = not self.whole_folder and any(step.folder_only for step in _steps_from(summary["format"]))
+        hint = " For the old TCP defaults, name the folder and not its file." if unpinned else ""
+        return [Note(note.code, note.text + hint) for note in drift(stored, now)]
 
 
-def drift(stored: Mapping[str, Any] | None, now: Mapping[str, Any]) -> list[str]:
+def drift(stored: Mapping[str, Any] | None, now: Mapping[str, Any], keys: tuple[str, ...] = _ANSWER) -> list[Note]:
     """A warning, if the answer is not the stored one. How long a run went on after ε is no part of its answer."""
-    for key in _ANSWER[: 4 if now["outcome"] == "reached" else None]:
-        old, new = (stored or now).get(key), now[key]
+    for key in keys[: 4 if now["outcome"] == "reached" else None]:
+        old, new = (stored or now).get(key), now.get(key)
         numbers = isinstance(old, int | float) and new is not None
-        if old is not None and not (math.isclose(old, new, rel_tol=1e-6) if numbers else old == new):
+        if old is not None and not (math.isclose(old, new or 0, rel_tol=1e-6) if numbers else old == new):
             old, new = (f"{value:.7g}" if numbers else printable(str(value)) for value in (old, new))
-            text = f"The answer differs from the stored one, of format 1's model: {key} was {old}, and is now {new}."
-            return [text + _OLD_TCP * any(line.startswith(_NEW_TCP) for line in now.get("assumptions", ()))]
+            text = f"The answer differs from the stored one, of an earlier model: {key} was {old}, and is now {new}."
+            return [Note("drift", text)]
     return []

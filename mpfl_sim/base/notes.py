@@ -1,8 +1,10 @@
 """Warnings and advice. Programs go by a note's code, and only people read its text."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
+
+Subject = TypeVar("Subject")
 
 
 @dataclass(frozen=True)
@@ -23,3 +25,12 @@ def warning_keys(notes: Iterable[Note]) -> dict[str, list[str]]:
 
 def warnings_of(summary: Mapping[str, Any]) -> list[Note]:
     return list(map(Note, summary.get("warning_codes", ()), summary.get("warnings", ())))
+
+
+def grouped(notes: Mapping[Subject, Iterable[Note]], name: Callable[[list[Subject]], str]) -> list[Note]:
+    """Each warning once, after the `name` of those that it concerns, unless that is all of them."""
+    holders: dict[Note, list[Subject]] = {}
+    for subject, own in notes.items():
+        for note in dict.fromkeys(own):
+            holders.setdefault(note, []).append(subject)
+    return [note if len(own) == len(notes) else note.about(name(own)) for note, own in holders.items()]

@@ -4,6 +4,8 @@ import json
 import os
 import re
 import shutil
+import signal
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -16,9 +18,8 @@ from typing import Any
 from mpfl_sim.base.documents import shallow
 from mpfl_sim.base.errors import InputError, printable, quoted
 from mpfl_sim.base.files import InputFile, is_file
-from mpfl_sim.base.migration import format1_files
+from mpfl_sim.base.migration import FORMAT, format1_files, upgrade_summary
 
-FORMAT = 2
 SUMMARY, INPUTS, FIGURES = "summary.json", "inputs/", "report-figures/"
 _LIST = ".mpfl-sim-files"
 # A folder may come from anyone, so its list can name nothing outside it.
@@ -36,7 +37,8 @@ def read_summary(folder: Path, command: str | None = None) -> dict[str, Any]:
     try:
         summary = shallow(json.loads(InputFile.read(path).text))
         found, newer = summary["command"], summary["format"] > FORMAT
-    except (ValueError, KeyError, TypeError, RecursionError):
+        summary = upgrade_summary(summary)
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         problem = "this is not a summary that mpfl-sim wrote. Run the command again."
         raise InputError(problem, source=str(path)) from None
     if newer:
@@ -79,9 +81,16 @@ def writing(folder: Path) -> Iterator[None]:
         raise InputError(f"cannot write here: {error.strerror}. Choose another folder.", source=str(folder)) from None
 
 
-def _nearest(folder: Path) -> Path:
-    """The folder, or else the place in which it would be made."""
-    return next(path for path in (folder, *folder.absolute().parents) if path.exists())
+@contextmanager
+def _drafts(folder: Path) -> Iterator[str]:
+    """A spare folder in this one, or where it would be made. Ctrl-C waits until that is gone again."""
+    nearest, pressed = next(path for path in (folder, *folder.absolute().parents) if path.exists()), []
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(lambda: pressed and signal.raise_signal(signal.SIGINT))
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, lambda *_: pressed.append(True)))
+        # A link to a file that is in use cannot be deleted either.
+        yield stack.enter_context(TemporaryDirectory(prefix=".", dir=nearest, ignore_cleanup_errors=True))
 
 
 def check_free(folder: Path, names: Iterable[str], force: bool) -> None:
@@ -89,7 +98,7 @@ def check_free(folder: Path, names: Iterable[str], force: bool) -> None:
     source = printable(str(folder))
     if is_file(folder):
         raise InputError("this is a file, and results go in a folder. Name one.", source=source)
-    with writing(folder), TemporaryDirectory(dir=_nearest(folder), prefix="."):
+    with writing(folder), _drafts(folder):
         own = own_files(folder)
     if foreign := [name for name in names if name not in own and lexists(folder / name)]:
         problem = f"this folder already holds {foreign[0]}, which mpfl-sim did not write and may be your own input."
@@ -127,9 +136,7 @@ def or_beside(folder: Path, files: Mapping[str, bytes]) -> Iterator[None]:
 
 def write_together(folder: Path, files: Mapping[str, bytes | None]) -> None:
     """All of them, in order, or none. None deletes a file. A reader sees each as it was or as it will be."""
-    # A link to a file that is in use cannot be deleted either.
-    drafting = partial(TemporaryDirectory, prefix=".", ignore_cleanup_errors=True)
-    with writing(folder), drafting(dir=_nearest(folder)) as spare, ExitStack() as undo:
+    with writing(folder), _drafts(folder) as spare, ExitStack() as undo:
         drafts = {name: Path(spare, str(number)) for number, name in enumerate(files)}
         for name, data in files.items():
             drafts[name].write_bytes(data or b"")

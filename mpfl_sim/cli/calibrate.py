@@ -2,24 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from mpfl_sim.base.errors import InputError
-from mpfl_sim.cli.options import (
-    Force,
-    Json,
-    Out,
-    Plugins,
-    ScenarioName,
-    Sets,
-    Variant,
-    check_out,
-    load_plugins,
-    read_scenario,
-    read_sets,
-)
+from mpfl_sim.base.progress import Show
+from mpfl_sim.cli.options import Saving, ScenarioName, Variant, read_assignments, read_grid
 from mpfl_sim.cli.terminal import deliver, note, say, say_answer, show_frame, status_line
 
 if TYPE_CHECKING:
@@ -37,28 +26,23 @@ def calibrate(
     columns: Annotated[list[str] | None, Parameter(help=_COLUMNS)] = None,
     units: Annotated[list[str] | None, Parameter(help="A column's unit, as KEY=UNIT: upload_s=ms. Repeat.")] = None,
     sheet: Annotated[str | None, Parameter(help="The sheet that holds the log, in a workbook.")] = None,
-    sets: Sets = None,
     variant: Variant = None,
-    out: Out = None,
-    force: Force = False,
-    plugin: Plugins = None,
-    as_json: Json = False,
+    options: Saving = Saving(),
 ) -> None:
     """Fit the players' latencies, rates and step times to the log of a pilot run."""
-    load_plugins(plugin)
-    loaded = read_scenario(scenario, sets, variant)
+    loaded = options.read(scenario, variant)
 
     from mpfl_sim.studies.calibrate import study
 
-    check_out(study.Calibration, out, force)
-    with status_line() as show:
+    def fit(progress: Show) -> "Calibration":
+        naming: dict[str, Any] = {"columns": read_assignments(columns), "units": read_assignments(units), "sheet": sheet}
         try:
-            result = study.calibrate(
-                loaded, log, columns=read_sets(columns), units=read_sets(units), sheet=sheet, progress=show
-            )
+            return study.calibrate(loaded, log, **naming, progress=progress)
         except InputError as error:
             raise _with_flags(error) if error.source == log.name else error from None
-    deliver(result, _show, as_json, out, force)
+
+    options.answer(study.Calibration, fit, _show)
+    out = options.out
     note(f"The fitted scenario is {out / 'scenario.toml'}." if out else "To keep the fitted scenario, pass --out.")
 
 

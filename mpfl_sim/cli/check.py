@@ -5,7 +5,7 @@ from typing import Any
 
 from mpfl_sim.base.errors import name_players
 from mpfl_sim.base.units import BitRate, Bytes, Seconds, near_one, short
-from mpfl_sim.cli.options import Json, Plugins, ScenarioName, Sets, Variant, load_plugins, read_scenario
+from mpfl_sim.cli.options import Reading, ScenarioName, Variant, read_assignments, read_grid
 from mpfl_sim.cli.terminal import say, show_table
 
 _MOST_ROWS = 200
@@ -16,21 +16,18 @@ def check(
     scenario: ScenarioName,
     /,
     *,
-    sets: Sets = None,
     variant: Variant = None,
-    plugin: Plugins = None,
-    as_json: Json = False,
+    options: Reading = Reading(),
 ) -> None:
     """Show every resolved value and assumption, and the forecast, without running."""
-    load_plugins(plugin)
-    loaded = read_scenario(scenario, sets, variant)
+    loaded = options.read(scenario, variant)
 
     from mpfl_sim.results.folder import to_json
     from mpfl_sim.scenario.model import Model
     from mpfl_sim.studies.check import inspect
 
     report = inspect(Model.of(loaded))
-    if as_json:
+    if options.as_json:
         print(to_json(report), end="")
         return
     say(f"{report['name']}: the scenario is valid.", "bold")
@@ -73,7 +70,7 @@ def _overview(report: dict[str, Any]) -> list[str]:
     if forecast["stable"]:
         facts.append(f"noise floor {short(forecast['noise_floor'])}")
     if forecast["rounds_to_epsilon"] is not None:
-        over = ", more than stop.rounds allows" * (forecast["rounds_to_epsilon"] > report["rounds"])
+        over = ", more than stop.rounds allows" if forecast["rounds_to_epsilon"] > report["rounds"] else ""
         facts.append(f"{forecast['rounds_to_epsilon']:,} rounds to ε = {short(report['epsilon'])}{over}")
     return [*lines, f"Forecast: {', '.join(facts)}."]
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from mpfl_sim.cli.options import Force, Json, Out, Plugins, Sets, check_out, load_plugins, read_sets
+from mpfl_sim.cli.options import Parallel, ScenarioName, Variant, read_assignments, read_grid
 from mpfl_sim.cli.terminal import STEPS, TO_EPSILON, deliver, say, say_answer, show_frame, status_line
 
 if TYPE_CHECKING:
@@ -16,24 +16,14 @@ def compare(
     baseline: Annotated[str | None, Parameter(help="The entry that speed-ups refer to. By default, the first.")] = None,
     tune_step: Annotated[bool, Parameter(help="Give each entry its own best step size first.")] = False,
     instances: Annotated[int | None, Parameter(help="Repeat on so many values of game.seed, and average.")] = None,
-    sets: Sets = None,
-    out: Out = None,
-    force: Force = False,
-    plugin: Plugins = None,
-    as_json: Json = False,
+    options: Parallel = Parallel(),
 ) -> None:
     """Run scenarios or variants on the same seeds, and rank them by time to ε."""
-    load_plugins(plugin)
-    overrides = read_sets(sets, *scenarios)
-
+    asked: dict[str, Any] = {"baseline": baseline, "tune_step": tune_step, "instances": instances}
+    asked |= options.workers | {"overrides": options.overrides(*scenarios)}
     from mpfl_sim.studies.compare import study
 
-    check_out(study.Comparison, out, force)
-    with status_line() as show:
-        result = study.compare(
-            *scenarios, baseline=baseline, tune_step=tune_step, instances=instances, overrides=overrides, progress=show
-        )
-    deliver(result, _show, as_json, out, force)
+    options.answer(study.Comparison, lambda show: study.compare(*scenarios, **asked, progress=show), _show)
 
 
 def _show(result: "Comparison") -> None:
@@ -42,7 +32,7 @@ def _show(result: "Comparison") -> None:
     def speedup(row: dict[str, Any]) -> str:
         if row["speedup"]:
             return ratio_text(row["speedup"], row["speedup_ci_low"], row["speedup_ci_high"])
-        return "other target" * (row["outcome"] == "reached" and row["target"] != "equilibrium")
+        return "other target" if row["outcome"] == "reached" and row["target"] != "equilibrium" else ""
 
     table = result.ranking.astype(object).assign(speedup=[speedup(row) for row in result.summary["ranking"]])
     table["local_steps"] = table["local_steps"].where(table["local_steps"].notna(), "varies")

@@ -1,11 +1,11 @@
 """`mpfl-sim sweep`"""
 
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from mpfl_sim.cli.options import Afresh, Jobs, Json, Plugins, ScenarioName, Sets, load_plugins, read_grid, read_sets
+from mpfl_sim.cli.options import Resuming, ScenarioName, Variant, read_assignments, read_grid
 from mpfl_sim.cli.terminal import TO_EPSILON, deliver, note, say, say_answer, show_frame, status_line
 
 if TYPE_CHECKING:
@@ -19,40 +19,14 @@ def sweep(
     scenario: ScenarioName,
     /,
     *,
-    out: Annotated[Path, Parameter(help="The folder for results.csv. The points that it holds are reused.")],
     vary: Annotated[list[str] | None, Parameter(help=_VARY)] = None,
-    sets: Sets = None,
-    jobs: Jobs = None,
-    scheduler: Annotated[str | None, Parameter(help="Run on the Dask cluster at this address.")] = None,
-    force: Afresh = False,
-    plugin: Plugins = None,
-    as_json: Json = False,
+    options: Resuming,
 ) -> int:
     """Run a grid of scenarios into one table, on all cores or on a cluster."""
-    load_plugins(plugin)
-    grid, overrides = read_grid(vary or [], "--vary"), read_sets(sets, scenario)
-
+    asked = {"grid": read_grid(vary or [], "--vary"), "overrides": options.overrides(scenario)}
     from mpfl_sim.studies.sweep import study
 
-    status = 0
-    with status_line() as show:
-        try:
-            result = study.sweep(
-                scenario,
-                out,
-                grid=grid,
-                overrides=overrides,
-                jobs=jobs,
-                scheduler=scheduler,
-                force=force,
-                progress=show,
-            )
-        except study.SweepInterrupted as interruption:
-            result, status = interruption.result, 130
-    deliver(result, _show, as_json)
-    reused = f" Reused {result.reused:,} of {result.points:,} points." * bool(result.reused)
-    note(f"Saved in {out / 'results.csv'}.{reused}")
-    return status
+    return options.grid(partial(study.sweep, scenario, **asked), _show, "results.csv")
 
 
 def _show(result: "Sweep") -> None:

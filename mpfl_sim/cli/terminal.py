@@ -46,7 +46,7 @@ def silence(stream: TextIO) -> None:
 def _aside(text: str, end: str) -> None:
     """Over the status line, if there is one. No result is lost for want of a place to say this."""
     try:
-        print("\r\x1b[K" * sys.stderr.isatty() + printable(text), end=end, file=sys.stderr, flush=True)
+        print(("\r\x1b[K" if sys.stderr.isatty() else "") + printable(text), end=end, file=sys.stderr, flush=True)
     except OSError:
         silence(sys.stderr)
 

@@ -4,19 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from mpfl_sim.cli.options import (
-    Force,
-    Json,
-    Out,
-    Plugins,
-    ScenarioName,
-    Sets,
-    Variant,
-    check_out,
-    load_plugins,
-    read_grid,
-    read_scenario,
-)
+from mpfl_sim.cli.options import Parallel, ScenarioName, Variant, read_assignments, read_grid
 from mpfl_sim.cli.terminal import STEPS, TO_EPSILON, deliver, note, say, say_answer, show_frame, status_line
 
 if TYPE_CHECKING:
@@ -38,28 +26,19 @@ def tune(
     choose: Annotated[list[str] | None, Parameter(help=_CHOOSE)] = None,
     sites: Annotated[bool, Parameter(help="Also choose the server's site, from the whole map.")] = False,
     methods: Annotated[bool, Parameter(help="Also choose pearl-sgd or pearl-svrg, and the extrapolation.")] = False,
-    sets: Sets = None,
     variant: Variant = None,
-    out: Out = None,
-    force: Force = False,
-    plugin: Plugins = None,
-    as_json: Json = False,
+    options: Parallel = Parallel(),
 ) -> None:
     """Find the τ and step size that reach ε soonest, and say what they save over τ = 1."""
-    load_plugins(plugin)
     values = read_grid(choose or [], "--choose")
-    loaded = read_scenario(scenario, sets, variant)
+    loaded = options.read(scenario, variant)
 
     from mpfl_sim.studies.tune import study
 
-    check_out(study.Tuning, out, force)
-    with status_line() as show:
-        result = study.tune(
-            loaded, minimise=minimise, variants=variants, choose=values, sites=sites, methods=methods, progress=show
-        )
-    deliver(result, _show, as_json, out, force)
-    if out:
-        note(f"The winning scenario is {out / 'best.toml'}.")
+    asked = {"minimise": minimise, "variants": variants, "choose": values, "sites": sites, "methods": methods} | options.workers
+    options.answer(study.Tuning, lambda show: study.tune(loaded, **asked, progress=show), _show)
+    if options.out:
+        note(f"The winning scenario is {options.out / 'best.toml'}.")
 
 
 def _show_frontier(result: "Tuning") -> None:
@@ -71,7 +50,7 @@ def _show_frontier(result: "Tuning") -> None:
     kept = {front[round(row * (len(front) - 1) / (_MOST_ROWS - 1))] for row in range(_MOST_ROWS)}
     rows = table[table.index.isin(kept) | table["chosen"]].astype(object)
     rows["local_steps"] = rows["local_steps"].where(rows["local_steps"].notna(), "own")
-    rows["chosen"] = [("chosen" if row.frontier else "chosen (a near tie)") * row.chosen for row in rows.itertuples()]
+    rows["chosen"] = rows["frontier"].map({True: "chosen", False: "chosen (a near tie)"}).where(rows["chosen"].astype(bool), "")
     say()
     say("The frontier of time against bytes, as estimated:")
     show_frame(rows, {"choice": "Choice"} | STEPS | TO_EPSILON | {"money_to_epsilon": "Money", "chosen": ""})

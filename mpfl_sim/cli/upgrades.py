@@ -4,18 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from mpfl_sim.cli.options import (
-    Force,
-    Json,
-    Out,
-    Plugins,
-    ScenarioName,
-    Sets,
-    Variant,
-    check_out,
-    load_plugins,
-    read_scenario,
-)
+from mpfl_sim.cli.options import Parallel, ScenarioName, Variant, read_assignments, read_grid
 from mpfl_sim.cli.terminal import deliver, say, say_answer, show_frame, status_line
 
 if TYPE_CHECKING:
@@ -30,23 +19,15 @@ def upgrades(
     /,
     *,
     factor: Annotated[float, _FACTOR] = 2.0,
-    sets: Sets = None,
     variant: Variant = None,
-    out: Out = None,
-    force: Force = False,
-    plugin: Plugins = None,
-    as_json: Json = False,
+    options: Parallel = Parallel(),
 ) -> None:
     """Rank what is worth making faster: links, latencies and machines, alone and together."""
-    load_plugins(plugin)
-    loaded = read_scenario(scenario, sets, variant)
+    loaded = options.read(scenario, variant)
 
     from mpfl_sim.studies.upgrades import study
 
-    check_out(study.Upgrades, out, force)
-    with status_line() as show:
-        result = study.upgrades(loaded, factor=factor, progress=show)
-    deliver(result, _show, as_json, out, force)
+    options.answer(study.Upgrades, lambda show: study.upgrades(loaded, factor=factor, **options.workers, progress=show), _show)
 
 
 def _show(result: "Upgrades") -> None:

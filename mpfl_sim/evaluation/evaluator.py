@@ -167,15 +167,19 @@ def _apart(task: Task[T], known: dict[Hashable, Any], model: Model, show: Show) 
     return task(evaluator, model), evaluator._known
 
 
+def shares_rounds(model: Model) -> bool:
+    """Whether the rounds to ε are the same on any network."""
+    return model.same_on_any_network and not model.stop.precision
+
+
 def _learning_key(model: Model) -> str | None:
-    """None unless the rounds to ε are the same on any network. A spanning tree, though, follows the network."""
-    shared = model.same_on_any_network and not model.stop.precision
-    return f"{model.learning.key} {model.trials} {model.deployment.first.neighbours}" if shared else None
+    """A spanning tree is part of it, as that follows the network."""
+    return f"{model.learning.key} {model.trials} {model.deployment.first.neighbours}" if shares_rounds(model) else None
 
 
 def shares_searches(model: Model) -> bool:
     """Whether a search's runs end alike on any network. An event or a time budget could come in between."""
-    return bool(_learning_key(model)) and not (model.stop.time or model.deployment.events)
+    return shares_rounds(model) and not (model.stop.time or model.deployment.events)
 
 
 def _rounds_of(found: Estimate, model: Model) -> Rounds:

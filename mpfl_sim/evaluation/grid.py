@@ -1,25 +1,32 @@
-"""The answers of a grid so far: those that its folder held, and those that come in from the workers."""
+"""The progress of a grid: the answers that its folder held, and those that come in from the workers."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 from time import monotonic
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from mpfl_sim.base.errors import InputError
+from mpfl_sim.base.errors import InputError, printable
+from mpfl_sim.base.migration import drift
+from mpfl_sim.base.notes import Note, warning_keys, warnings_of
 from mpfl_sim.base.progress import Show
-from mpfl_sim.results.folder import VERSION
-from mpfl_sim.results.stored import Stored
+from mpfl_sim.base.store import older_summary
+from mpfl_sim.evaluation.evaluator import Evaluator
+from mpfl_sim.evaluation.jobs import Job
+from mpfl_sim.evaluation.point_store import PointStore
+from mpfl_sim.evaluation.workers import Workers
+from mpfl_sim.results.gridded import UNFINISHED, Cells, Gridded, Row
 from mpfl_sim.results.text import duration
-from mpfl_sim.studies.sweep.grid import Point
-from mpfl_sim.studies.sweep.point_store import PointStore
-from mpfl_sim.studies.sweep.result import Row
-from mpfl_sim.studies.sweep.workers import Answer, Answers
+from mpfl_sim.scenario import Scenario
+from mpfl_sim.scenario.model import Model
+from mpfl_sim.scenario.saving import SavedScenario
 
-Kind = TypeVar("Kind", bound=Stored)
+Kind = TypeVar("Kind", bound=Gridded)
+TABLE_KEPT = Note("table-kept", "The folder keeps its earlier table, as this one lacks some of its finished rows.")
 
 
-class SweepInterrupted(KeyboardInterrupt):
+class GridInterrupted(KeyboardInterrupt):
     """Ctrl-C. `result` has the points that had finished."""
 
     def __init__(self, result: Any) -> None:
@@ -27,88 +34,118 @@ class SweepInterrupted(KeyboardInterrupt):
         self.result = result
 
 
-class Tally:
-    """The row of each point so far. Points with one key are computed once, under the number of the first."""
+def summary_of_run(model: Model, show: Show) -> Row:
+    return Evaluator(show).run(model).run.summary
+
+
+class Point(NamedTuple):
+    cells: Row  # the varied keys, as the table shows them
+    scenario: Scenario
+    key: str | None  # None where it runs the user's own code, which may change unseen
+    task: Callable[[Model, Show], Row] = summary_of_run
+
+    @property
+    def place(self) -> Cells:
+        return frozenset(self.cells.items())
+
+
+class GridProgress:
+    """The answer of each point so far. Points with one key are computed once, under the number of the first."""
 
     def __init__(self, points: Sequence[Point], store: PointStore | None) -> None:
-        self._points, self._store = points, store
+        self.points, self._store = points, store
         firsts: dict[str | int, int] = {}
         self._first = [firsts.setdefault(point.key or number, number) for number, point in enumerate(points)]
-        self._rows: dict[int, Row] = {}
-        for number in firsts.values():
-            key = points[number].key
-            if store and key and (summary := store.get(key)):
-                self._rows[number] = self._row(summary)
+        stored = ((number, store.get(key)) for key, number in firsts.items() if store and isinstance(key, str))
+        self._rows = {number: row for number, row in stored if row}
         self.reused = sum(first in self._rows for first in self._first)
-        self.answered = self._failed = 0
-
-    def _amend(self, point: Point, answer: Row) -> Row:
-        """A worker's answer, as it is to be stored."""
-        return answer
-
-    def _row(self, answer: Row) -> Row:
-        return answer
+        self.answered = 0
 
     @property
     def rows(self) -> list[Row]:
         return [self._rows.get(first, {"outcome": "pending"}) for first in self._first]
 
-    def missing(self) -> dict[int, Point]:
-        return {number: self._points[number] for number in self._first if number not in self._rows}
+    def missing(self) -> list[int]:
+        return [number for number in dict.fromkeys(self._first) if number not in self._rows]
 
-    def gather(self, arrivals: Answers, progress: Show) -> None:
-        wanted, started = len(self.missing()), monotonic()
-        with closing(arrivals):
-            for answers in arrivals:
-                self._record(answers)
-                progress(self._status(wanted, monotonic() - started))
-
-    def _record(self, answers: Mapping[int, Answer]) -> None:
+    def compute(self, workers: Workers, show: Show, after_each: Callable[[], None] = lambda: None) -> None:
         """A failure is never stored, since its cause may pass."""
-        for number, answer in answers.items():
-            if not isinstance(answer, str) and answer["version"] != VERSION:
-                answer = f"Its worker runs mpfl-sim {answer['version']}, not {VERSION}. Restart the worker."
-            if isinstance(answer, str):
-                self._rows[number] = {"outcome": "failed", "advice": answer}
-                self._failed += 1
-            else:
-                answer = self._amend(point := self._points[number], answer)
-                if self._store and point.key:
-                    self._store.put(point.key, answer)
-                self._rows[number] = self._row(answer)
-            self.answered += 1
+        if not (missing := self.missing()):
+            return
+        started, failed = monotonic(), 0
+        with closing(workers.stream([Job(self.points[k].scenario, self.points[k].task) for k in missing])) as arrivals:
+            for answers in arrivals:
+                for place, answer in answers.items():
+                    if isinstance(answer, InputError):
+                        answer, failed = {"outcome": "failed", "advice": printable(str(answer))}, failed + 1
+                    elif self._store and (key := self.points[missing[place]].key):
+                        self._store.put(key, answer)
+                    self._rows[missing[place]] = answer
+                    self.answered += 1
+                after_each()
+                status = f"Computed {self.answered:,} of {len(missing):,} points"
+                if failed:
+                    status += f", {failed:,} failed"
+                if 0 < self.answered < len(missing):
+                    left = (monotonic() - started) * (len(missing) / self.answered - 1)
+                    status += f", about {duration(math.ceil(left))} left"
+                show(status)
 
-    def _status(self, wanted: int, elapsed: float) -> str:
-        parts = [f"Computed {self.answered:,} of {wanted:,} points"]
-        parts += [f"{self._failed:,} failed"] * bool(self._failed)
-        if 0 < self.answered < wanted:
-            parts.append(f"about {duration(math.ceil(elapsed * (wanted / self.answered - 1)))} left")
-        return ", ".join(parts)
 
+class Grid(Generic[Kind]):
+    """Computes the points that the folder `out` lacks, and keeps its table up to date.
 
-class Publisher(Tally, Generic[Kind]):
-    """A tally that keeps its folder's table up to date."""
+    `tabulate` makes the result from the rows so far, and the facts that its summary starts with.
+    """
 
-    _published, _publish_at = -1, -math.inf
+    def __init__(
+        self,
+        kind: type[Kind],
+        points: Sequence[Point],
+        saved: SavedScenario,
+        tabulate: Callable[[list[Row], Row], Kind],
+        out: Path | None,
+        force: bool,
+    ) -> None:
+        self.store = out and PointStore(out, force, kind, saved, (point.place for point in points))
+        self.progress, self._tabulate = GridProgress(points, self.store), tabulate
+        self._published, self._publish_at = -1, -math.inf
+        self._older: dict[Cells, Row] = {}  # the same points in an earlier format, to say which answers have moved
+        for folder in filter(None, (out, points[0].scenario._folder)):
+            with suppress(InputError, LookupError):
+                if older_summary(folder) and (older := kind.load(folder)).scenario.same_base(saved):
+                    self._older |= older.finished_rows()
 
-    def _result(self) -> Kind:
-        raise NotImplementedError
+    def compute(self, workers: Workers, show: Show) -> None:
+        self.progress.compute(workers, show, self._keep_up)
 
-    def _record(self, answers: Mapping[int, Answer]) -> None:
-        super()._record(answers)
-        # An old table stays until there is a point to show in its place.
-        news = self._store and self._store.live and self.answered > max(self._published, self._store.has_results - 1)
-        if news and monotonic() >= self._publish_at:
+    def _keep_up(self) -> None:
+        """The folder shows how far a grid had come even after a kill, for 3% of one core at most."""
+        store, started = self.store, monotonic()
+        if not store or (store.has_results and (store.force or not self.progress.answered)):
+            return  # an old table stays until there is a point to show in its place, or a forced one is whole
+        if self.progress.answered > self._published and started >= self._publish_at and self._has_all_held():
             self.publish(last=False)
+            if self._published >= 0:  # the first time is spent importing pandas
+                self._publish_at = started + 30 * (monotonic() - started)
+            self._published = self.progress.answered
+
+    def _has_all_held(self) -> bool:
+        if not (self.store and self.store.unrestorable):
+            return True
+        pairs = zip(self.progress.points, self.progress.rows, strict=True)
+        return self.store.unrestorable.keys() <= {point.place for point, row in pairs if row["outcome"] not in UNFINISHED}
 
     def publish(self, last: bool = True) -> Kind:
-        """The folder shows how far a sweep had come even after a kill, for 3% of one core at most."""
-        started, result = monotonic(), self._result()
-        if self._store:
-            self._store.publish(result, last)
-        if self._published >= 0:  # the first time is spent importing pandas
-            self._publish_at = started + 30 * (monotonic() - started)
-        self._published = self.answered
+        points, rows = self.progress.points, self.progress.rows
+        for number, row in enumerate(rows if self._older else ()):
+            if row["outcome"] not in UNFINISHED:
+                rows[number] = row | warning_keys([*warnings_of(row), *drift(self._older.get(points[number].place), row)])
+        result = self._tabulate(rows, {"reused": self.progress.reused, "restorable": all(point.key for point in points)})
+        if not self._has_all_held():
+            return result.warned([TABLE_KEPT])
+        if self.store:
+            self.store.publish(result, last)
         return result
 
     @contextmanager
@@ -116,8 +153,8 @@ class Publisher(Tally, Generic[Kind]):
         try:
             yield
         except KeyboardInterrupt:
-            raise SweepInterrupted(self.publish()) from None
+            raise GridInterrupted(self.publish()) from None
         except InputError:
-            if self.answered and self._store and self._store.live:
+            if self.progress.answered and self.store and not (self.store.has_results and self.store.force):
                 self.publish()
             raise

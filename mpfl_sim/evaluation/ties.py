@@ -24,6 +24,10 @@ class Ratio(NamedTuple):
         low, high = self.interval or (self.value, self.value)
         return tied(1, min(max(low, 1), high))
 
+    def columns(self, name: str) -> dict[str, float | None]:
+        low, high = self.interval or (None, None)
+        return {name: self.value, f"{name}_ci_low": low, f"{name}_ci_high": high}
+
 
 def in_order(items: Iterable[T], figure: Callable[[T], float]) -> list[T]:
     """Least first. Those that differ by round-off alone keep their order."""

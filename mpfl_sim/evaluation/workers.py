@@ -1,131 +1,150 @@
-"""Running the points of a sweep in processes on this machine."""
+"""Running jobs in processes on this machine."""
 
 import atexit
 import os
-import pickle
 import signal
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from mpfl_sim.base.errors import InputError, printable
-from mpfl_sim.base.plugins import Plugin, plugins_in_use, use_plugins
+from mpfl_sim.base.errors import InputError, quoted
+from mpfl_sim.base.progress import Show
 from mpfl_sim.base.threads import ONE_THREAD
-from mpfl_sim.scenario import Scenario
-from mpfl_sim.scenario.model import Model
-from mpfl_sim.spec import Family, Spec
+from mpfl_sim.evaluation.cluster import run_on_cluster
+from mpfl_sim.evaluation.jobs import KILLED, TICK_S, Answers, Job, failure, for_a_worker, perform
 
-if TYPE_CHECKING:
-    from mpfl_sim.base.progress import Progress
-
-# A run's summary, or a sentence on why there is none.
-Answer = dict[str, Any] | str
-# The answers that have come in, by the number of their point: once at the start, then at least every `TICK_S`.
-Answers = Generator[dict[int, Answer], None, None]
-
-TICK_S = 0.5
-KILLED = "Each worker that ran this point died, which most often means too little memory."
-_ATTEMPTS = 2
-# Starting a worker takes a second or two, so the next sweep of the same process takes over the idle ones.
+_ATTEMPTS, _CLUSTER_JOBS = 2, 64
+_PATIENCE_S = 1.0  # work that is done sooner is not worth starting a worker for
+# Starting a worker takes a second or two, so the next study of the same process takes over the idle ones.
 _WARM: dict[int, list[Any]] = {}
 _IDLE_S = 60
 atexit.register(_WARM.clear)  # a pool that is collected any later prints a traceback
 
 
 @dataclass(frozen=True)
-class Job:
-    """A scenario of which something else is asked than one run. `task` must pickle, and gives the answer."""
+class Workers:
+    """So many processes, by default one a core, or else the Dask cluster at an address."""
 
-    scenario: Scenario
-    task: Callable[[Model], dict[str, Any]]
+    jobs: int | None = None
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and (not isinstance(self.jobs, int) or self.jobs < 1):
+            problem = f"{quoted(self.jobs)} is not allowed. Give 1 or more, or leave it out to use all cores."
+            raise InputError(problem, "--jobs")
+        if self.jobs is not None and self.scheduler is not None:
+            raise InputError("a cluster runs a job on each of its workers. Leave out --jobs or --scheduler.", "--jobs")
+
+    @property
+    def count(self) -> int:
+        from joblib import cpu_count
+
+        return self.jobs or cpu_count()
+
+    @property
+    def at_once(self) -> int:
+        """How many jobs are worth giving it together."""
+        return _CLUSTER_JOBS if self.scheduler else self.count
+
+    def stream(self, jobs: Sequence[Job]) -> Answers:
+        """For a grid, in which a job that fails or kills its worker costs only its own answer."""
+        if self.scheduler is not None:
+            return run_on_cluster(jobs, self.scheduler)
+        if self.jobs == 1 and any(job.own_code for job in jobs):
+            return run_here(jobs)  # where the user's own code needs no pickling, and can be debugged
+        return run_on_cores(jobs, deque(range(len(jobs))), self.count)
+
+    def map(self, jobs: Sequence[Job], show: Show) -> list[Any]:
+        """The answers in order, or the first failure. This process works too, unless a cluster does.
+
+        The user's own code goes to other processes only if `jobs` asks for them.
+        """
+        answers: dict[int, Any] = {}
+        if self.scheduler is not None and jobs:
+            with closing(run_on_cluster(jobs, self.scheduler)) as arrivals:
+                for arrived in arrivals:
+                    answers |= _checked(arrived)
+                    show(f"The cluster has done {len(answers):,} of {len(jobs):,}")
+        elif len(jobs) < 2 or self.count == 1 or (not self.jobs and any(job.own_code for job in jobs)):
+            answers = {number: job.do(show) for number, job in enumerate(jobs)}
+        else:
+            answers = self._shared_out(jobs, show)
+        return [answers[number] for number in range(len(jobs))]
+
+    def _shared_out(self, jobs: Sequence[Job], show: Show) -> dict[int, Any]:
+        """We take jobs from the front, while a thread hands those at the back to the others."""
+        waiting, ours, theirs = deque(reversed(range(len(jobs)))), dict[int, Any](), dict[int, Any]()
+        ended = threading.Event()
+
+        def hand_out() -> None:
+            try:
+                with closing(run_on_cores(jobs, waiting, self.count - 1)) as arrivals:
+                    for arrived in arrivals:
+                        theirs.update(arrived)
+                        if ended.is_set():
+                            break
+            except InputError as error:
+                theirs[-1] = error
+
+        helper = threading.Timer(0 if self.jobs or _WARM.get(os.getpid()) else _PATIENCE_S, hand_out)
+        try:
+            number: int | None = waiting.pop()
+            helper.start()
+            while number is not None:
+                ours[number] = jobs[number].do(show)
+                number = _take(waiting.pop)
+            helper.cancel()
+            helper.join()
+        finally:
+            ended.set()
+            helper.cancel()
+        left = (number for number in range(len(jobs)) if number not in ours and number not in theirs)
+        return _checked(theirs) | ours | {number: jobs[number].do(show) for number in left}
 
 
-Work = Scenario | Job
+def _take(pop: Any) -> int | None:
+    """Another thread may empty the queue at any moment."""
+    with suppress(IndexError):
+        return pop()
+    return None
 
 
-def failure(error: BaseException) -> str:
-    return printable(str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}")
+def _checked(answers: dict[int, Any]) -> dict[int, Any]:
+    for answer in answers.values():
+        if isinstance(answer, InputError):
+            raise answer
+    return answers
 
 
-def own_code(value: Any) -> list[Family]:
-    """The parts of a scenario that the user wrote in Python: a game object, or a kind of their own."""
-    if isinstance(value, Job):
-        return own_code(value.scenario)
-    if isinstance(value, Family):
-        tag = getattr(value, value.tag, None)
-        if tag == "python" or not type(value).__module__.startswith("mpfl_sim."):
-            return [value]
-    parts = dict(value).values() if isinstance(value, Spec) else value if isinstance(value, tuple) else ()
-    return [found for part in parts for found in own_code(part)]
-
-
-@dataclass(frozen=True)
-class Parcel:
-    """A scenario with the user's code. The plugins must run before it is unpickled."""
-
-    plugins: list[Plugin]
-    pickled: bytes
-
-    def open(self) -> Work:
-        if plugins_in_use() != self.plugins:
-            use_plugins(self.plugins)
-        return pickle.loads(self.pickled)
-
-
-def for_a_worker(scenario: Work) -> Work | Parcel:
-    if not own_code(scenario):
-        return scenario
-    from joblib.externals.loky.backend.reduction import dumps
-
-    try:
-        return Parcel(plugins_in_use(), bytes(dumps(scenario)))
-    except Exception as error:  # each object refuses in its own way
-        raise InputError("this game or method cannot be pickled, so no worker can run it. Pass jobs=1.") from error
-
-
-def run_point(scenario: Work | Parcel, progress: "Progress | None" = None) -> Answer:
-    from mpfl_sim.studies.run import run_model
-
-    try:
-        scenario = scenario.open() if isinstance(scenario, Parcel) else scenario
-        for part in own_code(scenario):  # a class from a script or notebook arrives without joining its family
-            part.kinds[getattr(part, part.tag)] = type(part)
-        if isinstance(scenario, Job):
-            return scenario.task(Model.of(scenario.scenario))
-        return run_model(Model.of(scenario), progress, alone=False).summary
-    except Exception as error:  # whatever it is, the other points go on
-        return failure(error)
-
-
-def run_here(work: Mapping[int, Work]) -> Answers:
+def run_here(jobs: Sequence[Job]) -> Answers:
     yield {}
-    for number, scenario in work.items():
-        yield {number: run_point(scenario)}
+    for number, job in enumerate(jobs):
+        yield {number: perform(job)}
 
 
-def run_on_cores(work: Mapping[int, Work], jobs: int) -> Answers:
-    """A dead process breaks its whole pool. With a pool for each, it takes only its own point with it."""
+def run_on_cores(jobs: Sequence[Job], waiting: deque[int], count: int) -> Answers:
+    """A dead process breaks its whole pool. With a pool for each, it takes only its own job with it."""
     from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
     options = {"timeout": _IDLE_S, "initializer": _serve, "initargs": (os.getpid(),), "env": ONE_THREAD}
-    waiting, deaths = deque(work), Counter[int]()
-    running: dict[Future[Answer], tuple[int, Any]] = {}
-    # A worker that has imported the user's code would not see it change.
-    fresh = any(map(own_code, work.values()))
+    deaths = Counter[int]()
+    running: dict[Future[Any], tuple[int, Any]] = {}
+    fresh = any(job.own_code for job in jobs)  # a worker that has imported the user's code would not see it change
     idle = [] if fresh else _WARM.pop(os.getpid(), [])
-    answers: dict[int, Answer] = {}
+    answers: dict[int, Any] = {}
     try:
         while True:
-            while waiting and len(running) < jobs:
+            while len(running) < count and (number := _take(waiting.popleft)) is not None:
                 pool = idle.pop() if idle else ProcessPoolExecutor(1, **options)
-                with suppress(BrokenProcessPool):
-                    future = pool.submit(run_point, for_a_worker(work[waiting[0]]))
-                    running[future] = waiting.popleft(), pool
+                try:
+                    running[pool.submit(perform, for_a_worker(jobs[number]))] = number, pool
+                except BrokenProcessPool:
+                    waiting.appendleft(number)
             yield answers
             if not running:
                 return
@@ -141,7 +160,7 @@ def run_on_cores(work: Mapping[int, Work], jobs: int) -> Answers:
                 if deaths[number] < _ATTEMPTS:
                     waiting.append(number)
                 else:
-                    answers[number] = KILLED if type(error) is not BrokenProcessPool else failure(error)
+                    answers[number] = InputError(KILLED) if type(error) is not BrokenProcessPool else failure(error)
     finally:
         if not fresh:
             _WARM[os.getpid()], idle = idle, []

@@ -88,7 +88,7 @@ class Backbone:
 
     def _forget_routes(self) -> None:
         self._trees: dict[tuple[str, frozenset[int], Latencies], dict[str, tuple[str, int]]] = {}
-        self.route, self.doubts = lru_cache(_MOST_ROUTES)(self._route), cache(self._doubts)
+        self.route, self.warning = lru_cache(_MOST_ROUTES)(self._route), cache(self._warning)
 
     def scaled(self, link: int, ways: Container[int], **factors: float) -> "Backbone":
         """The same map, with some directions of one link scaled: 0 is from its source, and 1 is back."""
@@ -204,7 +204,7 @@ class Backbone:
                     self.topology.name,
                 )
 
-    def _doubts(self, a: str, b: str) -> str | None:
+    def _warning(self, a: str, b: str) -> str | None:
         """A warning if a link that was left out for its unknown latency could give a shorter route."""
         if all(link.latency_s is not None for link in self.links):
             return None

@@ -189,7 +189,7 @@ class Served(Protocol):
     def state(self) -> list[float] | None:
         roster, now = self.server.roster, self.clock.now
         memory, carried = self.server.schedule.memory(roster), self.network.transport.state()
-        if memory is None or carried is None:
+        if carried is None:
             return None
         state = [*memory, *carried, *roster.waiting]
         for node in self.nodes:

@@ -6,7 +6,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from mpfl_sim.base.units import short
-from mpfl_sim.evaluation.costs import OBJECTIVES
+from mpfl_sim.results.folder import OBJECTIVES
 from mpfl_sim.report import coinciding
 from mpfl_sim.report.axes import (
     bar_intervals,

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from mpfl_sim.evaluation.costs import OBJECTIVES
+from mpfl_sim.results.folder import OBJECTIVES
 from mpfl_sim.report import choices, convergence, heatmaps, network, questions, sweeps, timeline
 from mpfl_sim.report.cells import FITTED_HEADINGS, Listing, cell, fitted_players, interval, table, with_intervals
 from mpfl_sim.report.names import described_by_name, link_names

@@ -24,8 +24,9 @@ from mpfl_sim.studies.explore.axes import SCALES, real_text
 from mpfl_sim.studies.explore.result import Exploration, answer, steps_text, trust
 from mpfl_sim.studies.explore.study import explore_grid
 from mpfl_sim.studies.explore.table import leader
-from mpfl_sim.studies.sweep.result import Row
-from mpfl_sim.studies.sweep.tally import SweepInterrupted
+from mpfl_sim.results.gridded import Row
+from mpfl_sim.evaluation.workers import Workers
+from mpfl_sim.evaluation.grid import TABLE_KEPT, GridInterrupted
 
 PAGE = "explore.html"
 _CLOSE = 1.05
@@ -39,6 +40,7 @@ def explore(
     grid: Mapping[str, Iterable[Any]] | None = None,
     overrides: Mapping[str, Any] | None = None,
     jobs: int | None = None,
+    scheduler: str | None = None,
     force: bool = False,
     progress: Show = quiet,
 ) -> Exploration:
@@ -49,15 +51,15 @@ def explore(
     """
 
     def written(result: Exploration) -> Exploration:
-        if out is not None:
+        if out is not None and TABLE_KEPT.code not in result.warning_codes:
             store.save(expanded(out), {PAGE: explorer_page(result).encode(errors="replace")}, replace=False)
         return result
 
     if out is not None:
         store.check_free(expanded(out), [PAGE], force=True)
     try:
-        return written(explore_grid(scenario, out, grid or {}, overrides or {}, jobs, force, progress))
-    except SweepInterrupted as interruption:
+        return written(explore_grid(scenario, out, grid or {}, overrides or {}, Workers(jobs, scheduler), force, progress))
+    except GridInterrupted as interruption:
         written(interruption.result)
         raise
 

@@ -44,11 +44,11 @@ def described_by_name(result: Result) -> list[str]:
     """The run's sentences. A player keeps its number there, which is what a scenario's keys take."""
     links, summary = dict(zip(result.links["link"], link_names(result), strict=True)), dict(result.summary)
     for key in ("busiest_link", "slowest_queue"):
-        if link := summary.get(key):
+        if link := summary[key]:
             summary[key] = link | {"name": links[link["name"]]}
-    if (last := summary["bottleneck"]) and last.get("close_behind"):
+    if (last := summary["bottleneck"]) and last["close_behind"]:
         names = player_names(result)
         others = [(player, names[player]) for player in last["close_behind"]]
         numbered = [name[7:] if name.startswith(f"player {at}") else f"{at} ({name})" for at, name in others]
         summary["bottleneck"] = last | {"close_behind": numbered}
-    return replace(result, summary=summary).describe()
+    return replace(result, summary=summary).sentences()

@@ -44,7 +44,7 @@ def _draw(panel: Panel) -> _Drawn:
 def _render(template: str, result: Stored, most_panels: int | None = None) -> tuple[str, list[_Drawn]]:
     contents = KINDS[result.command][1](result)
     drawn = [_draw(panel) for panel in contents.panels[:most_panels]]
-    answer, *details = (line for line in contents.sentences or result.describe() if not line.startswith("Warning: "))
+    answer, *details = contents.sentences or result.sentences()
     values: dict[str, Any] = {
         "summary": result.summary,
         "contents": contents,

@@ -15,7 +15,8 @@ from mpfl_sim.report.names import node_names, player_names
 from mpfl_sim.report.style import GREY, SMALL, STATE_COLOURS, Chart, legend_below, new_chart, plain, style
 from mpfl_sim.results import Result
 from mpfl_sim.results.chrome_trace import by_node
-from mpfl_sim.scenario import load
+from mpfl_sim.scenario.loading import read
+from mpfl_sim.evaluation.evaluator import Evaluator
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.engine import Run
 from mpfl_sim.simulation.tables import history_table, spans_table
@@ -74,7 +75,8 @@ def time_split(result: Result) -> Chart:
         remark(axes, "The run took no time.")
     _state_legend(chart)
     chart.caption = f"Each player's time {period}. Sending and receiving include latency. Time offline is waiting."
-    chart.caption += " What overlaps with computing counts as computing." * bool(result.summary.get("overlap"))
+    if result.overlap:
+        chart.caption += " What overlaps with computing counts as computing."
     return chart
 
 
@@ -82,7 +84,7 @@ def _replay(result: Result, history: pd.DataFrame) -> tuple[pd.DataFrame, pd.Dat
     """Trial 0's first spans, and the rounds to show. It stops by the clock: a limit on rounds can change τ."""
     if result.game["kind"] == "python":
         raise InputError(f"a game written in Python is not saved, so its run cannot be replayed. {_ASK_FOR_SPANS}")
-    if result.summary.get("own_method"):
+    if result.own_method:
         raise InputError(f"a method written in Python is not saved, so its run cannot be replayed. {_ASK_FOR_SPANS}")
     # Where a round takes in few players, it takes more rounds to see each of them at work.
     rounds_per_update = result.rounds / max(result.players["updates"].mean(), 1)
@@ -91,15 +93,11 @@ def _replay(result: Result, history: pd.DataFrame) -> tuple[pd.DataFrame, pd.Dat
     until = min(2 * np.interp(2 * wanted, history["round"], history["time_s"]), history["time_s"].iloc[-1])
     changes = {"trials": 1, "stop.epsilon": None, "stop.time": f"{float(until)!r} s"}
     output = {"every": 1, "spans": 2 * wanted, "spans_from": 0}
-    document = result.scenario.document()
-    if result.format == 1:
-        pin_defaults(document)
-    run = Run(Model.of(load(document, changes | {"output": output}))).execute()
-    again = history_table(run)
-    both = again.merge(history, on="round")
+    again = Evaluator().run(Model.of(read(result.scenario.document(), changes | {"output": output}))).run
+    both = again.history.merge(history, on="round")
     if both.empty or not np.allclose(both["time_s_x"], both["time_s_y"], rtol=1e-9, atol=0):
         raise InputError(f"the saved scenario no longer gives this run's times. {_ASK_FOR_SPANS}")
-    return spans_table(run), again[again["round"] <= wanted]
+    return again.spans, again.history[again.history["round"] <= wanted]
 
 
 def some_players(result: Result) -> pd.DataFrame:
@@ -136,7 +134,7 @@ def gantt(result: Result) -> Chart:
     shown = spans.assign(row=spans["node"].map({node: row for row, node in enumerate(nodes)}))
     shown = shown.dropna(subset="row")
     recorded = shown.groupby("row", as_index=False).agg({"start_s": "min", "end_s": "max"})
-    lanes = _LANES if result.summary.get("overlap") else {}
+    lanes = _LANES if result.overlap else {}
     for state, colour in reversed(STATE_COLOURS.items()):  # as in the accounts, the first state that applies wins
         bars = recorded if state == "wait" else shown[shown["kind"] == state]
         x = (bars[["start_s", "start_s", "end_s", "end_s"]].to_numpy(dtype=float) - origin) / unit

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,8 +21,10 @@ VERSION = version("mpfl-sim")
 TIME = "time_to_epsilon_s"
 # What a search can minimise, and the key that holds it.
 OBJECTIVES = {"time": TIME, "bytes": "bytes_to_epsilon", "money": "money_to_epsilon"}
-# A spreadsheet runs text that starts with one of these. The apostrophe that stops it must itself be escaped.
-_RISKY = ("=", "+", "-", "@", "\t", "\r", "'")
+# A spreadsheet runs text that starts with one of these, and a terminal obeys control codes. An apostrophe in front
+# stops the first, and marks a cell whose codes are spelled out. It must itself be escaped.
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+_RISKY = re.compile(rf"^[\s\ufeff\u200b]*[=+\-@＝＋－＠]|^['\t]|{_CONTROL}")
 
 
 def header(command: str, name: str) -> dict[str, Any]:
@@ -45,7 +48,9 @@ def to_json(value: Any) -> str:
 
 def to_csv(table: "pd.DataFrame") -> str:
     def defuse(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(_RISKY) else cell
+        if not (isinstance(cell, str) and _RISKY.search(cell)):
+            return cell
+        return "'" + re.sub(rf"{_CONTROL}|\\(?=x)", lambda code: f"\\x{ord(code[0]):02x}", cell)
 
     safe = table.copy()
     for column in safe.select_dtypes(exclude=["number", "bool"]):
@@ -71,7 +76,9 @@ def read_table(path: Path, text: tuple[str, ...] = ()) -> "pd.DataFrame":
     import pandas as pd
 
     def restore(cell: Any) -> Any:
-        return cell.removeprefix("'") if isinstance(cell, str) else cell
+        if not (isinstance(cell, str) and cell.startswith("'")):
+            return cell
+        return re.sub(r"\\x([0-9a-f]{2})", lambda code: chr(int(code[1], 16)), cell[1:])
 
     # Before 3.1, the default parser rounds the last digit. Since then, the option is deprecated.
     exact = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}

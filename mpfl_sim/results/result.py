@@ -1,14 +1,14 @@
 """The result of one run."""
 
 import json
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from mpfl_sim.results.chrome_trace import chrome_trace
 from mpfl_sim.results.stored import Stored
-from mpfl_sim.results.text import describe_run
+from mpfl_sim.results.text import details, headline
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,10 +25,13 @@ class Result(Stored):
     sites: "pd.DataFrame | None" = None
     forecast: "pd.DataFrame | None" = None
     spans: "pd.DataFrame | None" = None
-    actions: np.ndarray | None = None  # the final joint action, with a row for each trial. Format 1 has none
+    actions: np.ndarray | None = None  # the final joint action, with a row for each trial
 
-    def describe(self) -> list[str]:
-        return describe_run(self.summary)
+    def sentences(self) -> list[str]:
+        return [headline(self.summary), *filter(None, [self.summary["advice"]]), *details(self.summary)]
+
+    def without_tables(self) -> Self:
+        return replace(self, history=self.history[:0].copy(), players=self.players[:0].copy(), links=self.links[:0].copy(), actions=None)
 
     @classmethod
     def _file_names(cls) -> dict[str, str]:

@@ -1,14 +1,16 @@
 """What the results of all commands share: a summary, tables and scenarios, saved as one folder."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from mpfl_sim.base import store
 from mpfl_sim.base.files import expanded
+from mpfl_sim.base.notes import Note, warning_keys, warnings_of
 from mpfl_sim.results.folder import read_array, read_table, to_csv, to_json, to_npy
 from mpfl_sim.scenario.saving import SavedScenario
 
@@ -23,15 +25,20 @@ class Stored:
 
     command: ClassVar[str]
     scenario_files: ClassVar[dict[str, str]] = {"scenario": "scenario.toml"}
-    # Figures are drawn in a layer above this one, so the package's front door sets it.
-    _to_html: ClassVar[Callable[["Stored"], str] | None] = None
 
     summary: dict[str, Any]
     scenario: SavedScenario
 
-    def describe(self) -> list[str]:
-        """The result in sentences, with the answer first."""
+    def sentences(self) -> list[str]:
+        """The result in words, with the answer first."""
         raise NotImplementedError
+
+    def describe(self) -> list[str]:
+        """With its warnings."""
+        return [*self.sentences(), *(f"Warning: {text}" for text in self.summary["warnings"])]
+
+    def warned(self, notes: Iterable[Note]) -> Self:
+        return replace(self, summary=self.summary | warning_keys([*warnings_of(self.summary), *notes]))
 
     @classmethod
     def _text_columns(cls, summary: dict[str, Any]) -> tuple[str, ...]:
@@ -47,8 +54,8 @@ class Stored:
     def __repr__(self) -> str:
         return "\n".join(self.describe())
 
-    def _repr_html_(self) -> str | None:
-        return Stored._to_html(self) if Stored._to_html else None
+    def _repr_html_(self) -> str:
+        return resolve_name("mpfl_sim.report.page:notebook_html")(self)  # figures are drawn in a layer above
 
     @classmethod
     def _file_names(cls) -> dict[str, str]:
@@ -84,7 +91,7 @@ class Stored:
         for field in fields(cls)[1:]:
             name = cls._file_names()[field.name]
             if field.name in cls.scenario_files:
-                parts[field.name] = SavedScenario.read(folder / name)
+                parts[field.name] = SavedScenario.read(folder / name, summary["format"])
             elif name.endswith(".npy"):
                 parts[field.name] = read_array(folder / name) if name in own else None
             elif field.default is not None or name in own:

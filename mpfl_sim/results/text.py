@@ -50,7 +50,9 @@ def error_meaning(summary: dict[str, Any]) -> str:
     if summary["error"] == "residual":
         return f"Error is the squared residual, ‖x − Π(x − F(x))‖², over its value at the start{mean}."
     letter, target = ("x", "the equilibrium") if summary["target"] == "equilibrium" else ("w", "FedAvg's own target")
-    formula = f"‖{letter} − {letter}*‖²" + f" / ‖{letter}⁰ − {letter}*‖²" * (summary["error"] == "relative")
+    formula = f"‖{letter} − {letter}*‖²"
+    if summary["error"] == "relative":
+        formula += f" / ‖{letter}⁰ − {letter}*‖²"
     return f"Error is the {summary['error']} squared distance from {target}, {formula}{mean}."
 
 
@@ -77,20 +79,20 @@ def details(summary: dict[str, Any]) -> list[str]:
     money, energy = (
         summary[key] for key in (("money_to_epsilon", "energy_to_epsilon_j") if reached else ("money", "energy_j"))
     )
-    costs = [amount(money, summary.get("currency"))] if money is not None else []
+    costs = [amount(money, summary["currency"])] if money is not None else []
     costs += [f"{short(energy / 3600)} Wh"] if energy is not None else []
     if costs:
-        lines.append(f"Cost{' to ε' * reached}: {', '.join(costs)}.")
+        lines.append(f"Cost{' to ε' if reached else ''}: {', '.join(costs)}.")
     steps = f"τ = {summary['local_steps']:,}" if summary["local_steps"] else "τ varies"
-    steps += f", extrapolation {summary['extrapolation']:g}" if summary.get("extrapolation") else ""
+    steps += f", extrapolation {summary['extrapolation']:g}" if summary["extrapolation"] else ""
     lines.append(f"Ran {summary['algorithm']} ({design(summary)}), {steps}, step size {summary['step_size']:.4g}.")
     return [line for line in lines if line]
 
 
 def design(summary: dict[str, Any]) -> str:
     """The schedule or the peers' protocol, with overlap or regions."""
-    regions = f", {counted(summary['regions'], 'region')}" if summary.get("regions") else ""
-    return f"{summary['schedule']}{' with overlap' * summary.get('overlap', False)}{regions}"
+    regions = f", {counted(summary['regions'], 'region')}" if summary["regions"] else ""
+    return f"{summary['schedule']}{' with overlap' if summary['overlap'] else ''}{regions}"
 
 
 def graph_facts(graph: dict[str, Any]) -> str:
@@ -102,7 +104,7 @@ def _bottleneck(summary: dict[str, Any]) -> str:
     sentences = []
     if player := summary["bottleneck"]:
         sentences.append(f"Bottleneck: {printable(player['name'])}, last to arrive {player['share']:.0%} of the time.")
-        if others := player.get("close_behind"):
+        if others := player["close_behind"]:
             sentences.append(f"Speeding it up gains little without {name_players(others)}, about as slow.")
     if (link := summary["busiest_link"]) and (share := link["utilisation"]):  # an unlimited link cannot be busy
         use = "under 0.1%" if share < 0.001 else f"{share:.1%}"
@@ -111,12 +113,11 @@ def _bottleneck(summary: dict[str, Any]) -> str:
 
 
 def _packets(summary: dict[str, Any]) -> str:
-    """A folder of format 1 has none of these keys."""
-    if check := summary.get("packet_check"):
+    if check := summary["packet_check"]:
         first = "round" if check["rounds"] == 1 else f"{check['rounds']:,} rounds"
         return f"Packet check: packet by packet, the first {first} took {check['ratio']:.2f} times as long."
-    if (dropped := summary.get("packets_dropped_to_epsilon")) is None:
-        dropped = summary.get("packets_dropped")
+    if (dropped := summary["packets_dropped_to_epsilon"]) is None:
+        dropped = summary["packets_dropped"]
     if dropped is None:
         return ""
     line = f"Queues dropped {counted(math.ceil(dropped), 'packet') if dropped else 'no packets'}."
@@ -126,13 +127,3 @@ def _packets(summary: dict[str, Any]) -> str:
             f"{duration(queue['delay_max_s'])} at most)."
         )
     return line
-
-
-def describe_run(summary: dict[str, Any]) -> list[str]:
-    advice = [summary["advice"]] if summary["advice"] else []
-    return [
-        headline(summary),
-        *advice,
-        *details(summary),
-        *(f"Warning: {text}" for text in summary["warnings"]),
-    ]

@@ -180,7 +180,7 @@ class Deployment:
     def may_repeat(self) -> bool:
         """Whether, after the last event, the timing depends on nothing but its own state."""
         traced = any(link.trace for link in self.first.layout.access_links)
-        return self.protocol.periodic and self.workload.steady and not (self.random or traced)
+        return self.protocol.periodic and self.sync.repeats and self.workload.steady and not (self.random or traced)
 
     @cached_property
     def replies_repeat(self) -> bool:

@@ -18,10 +18,10 @@ _MOST_TRACES = 6  # warnings: a fleet may have a file for each player
 
 def file_warnings(model: Model) -> list[Note]:
     """Each code begins with "file-"."""
-    scenario, core, found = model.scenario, model.core, []
+    scenario, core, found = model.scenario, model.deployment.core, []
     if (file := scenario.players.file) and (table := scenario.players.table()):
         # A column that gives no clue to what it holds is no reason to distrust a profile.
-        defaulted = frozenset(model.fleet.defaulted)
+        defaulted = frozenset(model.deployment.fleet.defaulted)
         unread = [Unread(heading, keys & defaulted if keys == ANYTHING else keys) for heading, keys in table.unread]
         found += _of(file.name, [*table.warnings, *unread_warning(unread, _unstated(model), "players")])
     if isinstance(core, RoutedCore):
@@ -35,7 +35,7 @@ def file_warnings(model: Model) -> list[Note]:
             found += _of(core.matrix.name, [Note("file-unread", f"Nothing reads {listed(rates)}, {why}")])
     if scenario.peers and isinstance(graph := scenario.peers.graph, InputFile):
         found += _of(graph.name, read_structure(graph, scenario.peers.naming).warnings)
-        if (match := match_nodes(graph, scenario.peers.naming, model.labels)).in_file_order:
+        if (match := match_nodes(graph, scenario.peers.naming, model.deployment.labels)).in_file_order:
             found += _of(graph.name, [Note("file-node-order", f"{match.how} To match them by name, set players.name.")])
     traces = list(dict.fromkeys(_of_traces(model)))
     if len(traces) > _MOST_TRACES:
@@ -53,10 +53,10 @@ def _unstated(model: Model) -> list[str]:
     players = model.scenario.players
     given = table.columns if (table := players.table()) else {}
     profiled = [key for key in ("latency", "uplink", "downlink") if getattr(players, key) is None and key not in given]
-    if {*profiled} & {*model.fleet.defaulted}:
+    if {*profiled} & {*model.deployment.fleet.defaulted}:
         profiled.append("profile")
     idle = ("site",) if _has_queues(model) else ("site", *QUEUES)
-    return [key for key in dict.fromkeys(profiled + model.fleet.defaulted) if key not in idle]
+    return [key for key in dict.fromkeys(profiled + model.deployment.fleet.defaulted) if key not in idle]
 
 
 def _has_queues(model: Model) -> bool:
@@ -65,12 +65,12 @@ def _has_queues(model: Model) -> bool:
 
 def _of_traces(model: Model) -> Iterator[Note]:
     for link in ("uplink", "downlink"):
-        for value in model.fleet.values[link]:
+        for value in model.deployment.fleet.values[link]:
             if isinstance(value, TraceSpec):
                 read = value.reading()
                 yield from _of(value.trace.name, read.warnings_as(link))
                 delays = [item.heading for item in read.unread if item.keys == {"latency"}]
-                if delays and "latency" in model.fleet.defaulted:
+                if delays and "latency" in model.deployment.fleet.defaulted:
                     why = "as a trace's columns give only a rate. Set players.latency, which is 0 by default."
                     yield from _of(value.trace.name, [Note("file-unread", f"Nothing reads {listed(delays)}, {why}")])
 
@@ -91,7 +91,7 @@ def _of_topology(model: Model, topology: Topology) -> Iterator[Note]:
             f"Nothing reads the nodes' {listed(item.heading for item in at_sites)}, as network.columns names only "
             f"those of links. Set {', '.join(f'players.{key}' for key in keys)}, and the like under [server].",
         )
-    if inside := {model.sites[a] for a, b in model.pairs if model.sites[a] == model.sites[b]} & set(topology.loops):
+    if inside := {model.deployment.sites[a] for a, b in model.deployment.first.pairs if model.deployment.sites[a] == model.deployment.sites[b]} & set(topology.loops):
         text = f"The link from {listed(sorted(inside))} to itself is left out. For its delay, set players.latency."
         yield Note("file-link-to-itself", text)
 
@@ -100,7 +100,7 @@ def _opposed_links(model: Model) -> list[Note]:
     """Inline links each run both ways, so A to B and B to A add up."""
     ends = set()
     for link in model.scenario.network.links or ():
-        a, b = model.core.site(link.source), model.core.site(link.target)
+        a, b = model.deployment.core.site(link.source), model.deployment.core.site(link.target)
         if (b, a) in ends and a != b:
             text = (
                 f"network.links has the {name_link(b, a)} in both directions. Those are two parallel links, and add "

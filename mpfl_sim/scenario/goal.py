@@ -5,10 +5,6 @@ from mpfl_sim.games.measures import Measure
 from mpfl_sim.scenario.schema import Scenario
 
 
-def error_kind(scenario: Scenario, game: Game | None = None) -> str:
-    return scenario.stop.error or scenario.game.default_measure(game)
-
-
 def measure(scenario: Scenario, game: Game) -> Measure:
-    kind = error_kind(scenario, game)
+    kind = scenario.stop.error or scenario.game.default_measure(game)
     return game.measures[kind].on(game, kind, scenario.stop.epsilon)

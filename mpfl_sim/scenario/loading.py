@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from mpfl_sim.base.documents import locate, read_toml, shallow
-from mpfl_sim.base.errors import InputError, in_source, printable, suggest
+from mpfl_sim.base.errors import InputError, UnknownKey, in_source, printable, quoted, suggest
 from mpfl_sim.base.files import expanded, is_file
-from mpfl_sim.base.migration import pin_defaults
-from mpfl_sim.base.store import check_copies, older_summary
+from mpfl_sim.base.migration import Earlier, upgrade_scenario
+from mpfl_sim.base.store import check_copies, older_summary, own_files
 from mpfl_sim.scenario.cost import DEFAULT
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.players import PlayersSpec
@@ -34,11 +34,38 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None, *, game: An
     changes = dict(overrides or {})
     if game is not None:
         changes |= {"game.kind": "python", "game.object": game}
-    return Model.of(read(source, changes)).scenario
+    return Model.of(_read(source, changes)).scenario
 
 
-def read(source: Source, changes: Mapping[str, Any]) -> Scenario:
-    """As `load`, but only `Model` checks that the tables fit together."""
+def read(source: Source, overrides: Mapping[str, Any] | None = None, variant: str | None = None) -> Scenario:
+    """For a study: `overrides` beat every variant. Only `Model` checks that the tables fit together."""
+    pins, own = flatten(overrides or {}), {}
+    if variant is not None:
+        known = read_toml(path := locate(str(source))).get("variants")
+        if not isinstance(known, dict) or not isinstance(own := known.get(variant), dict):
+            choices = suggest(variant, known) if isinstance(known, dict) else "Add it under [variants]."
+            raise InputError(f"there is no variant {quoted(variant)}. {choices}", "--variant", path.name)
+    scenario = _read(source, merge(own, pins))
+    scenario._pinned = merge(source._pinned if isinstance(source, Scenario) else {}, pins)
+    return scenario
+
+
+def variants_of(scenario: Scenario) -> dict[str, dict[str, Any]]:
+    """Each one's changes to the scenario, such that they undo none of its overrides."""
+
+    def beneath(own: dict[str, Any]) -> dict[str, Any]:
+        def undone(pin: str) -> bool:
+            table, _, key = pin.partition(".")
+            kind = FAMILIES[table].kinds.get(str(own.get(f"{table}.kind"))) if table in FAMILIES else None
+            return any(covers(outer, pin) for outer in own) or bool(kind and key in kind.model_fields)
+
+        own = {key: value for key, value in own.items() if not any(covers(pin, key) for pin in scenario._pinned)}
+        return own | {pin: value for pin, value in scenario._pinned.items() if undone(pin)}
+
+    return {name: beneath(flatten(changes)) for name, changes in scenario.variants.items()}
+
+
+def _read(source: Source, changes: Mapping[str, Any]) -> Scenario:
     if isinstance(source, Scenario):
         return override(source, changes) if changes else source
     if isinstance(source, Mapping):
@@ -47,11 +74,12 @@ def read(source: Source, changes: Mapping[str, Any]) -> Scenario:
     if not (document := read_toml(path)) and not changes:
         raise InputError("the file has no keys. Start from `mpfl-sim examples wan`.", source=printable(path.name))
     check_copies(path)
-    stored = older_summary(path.parent) if path.name == "scenario.toml" else None
-    if stored and path != expanded(source):  # the folder was named: a file on its own has no version
-        pin_defaults(document)
+    earlier = None
+    if (summary := older_summary(path.parent)) and path.name in own_files(path.parent):
+        earlier = Earlier(summary, path.name, whole_folder=path != expanded(source))
+        document = upgrade_scenario(document, summary["format"], earlier.whole_folder)
     scenario = _parse({"name": path.stem} | document, changes, printable(path.name), path.parent.absolute())
-    scenario._stored = None if changes else stored
+    scenario._earlier = None if changes else earlier
     return scenario
 
 
@@ -104,13 +132,13 @@ def _read_tables(document: dict[str, Any]) -> Scenario:
     """A key typed at the end of a file lands in its last table, so say where an unknown one belongs."""
     try:
         return Scenario.parse(document)
-    except InputError as error:
+    except UnknownKey as error:
         table, _, key = error.key.rpartition(".")
         homes = [name for name, keys in table_keys().items() if key in keys]
-        if not error.problem.startswith("unknown key") or not homes or table in homes or re.search(r"[.\[]", table):
+        if not homes or table in homes or re.search(r"[.\[]", table):
             raise
         places = " or ".join(f"under [{name}]" if name else "at the top, above the first table" for name in homes)
-        raise InputError(f"{error.problem} There is a key of this name {places}.", error.key) from None
+        raise UnknownKey(f"{error.problem} There is a key of this name {places}.", error.key) from None
 
 
 def _check_removals(changes: Mapping[str, Any]) -> None:

@@ -1,8 +1,9 @@
 """A scenario with every value resolved and every check made, in three frozen parts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple, Self
+from functools import cached_property, reduce
+from typing import Any, NamedTuple, Self
 
 from mpfl_sim.base.errors import at_key, in_source
 from mpfl_sim.base.notes import Note
@@ -14,6 +15,8 @@ from mpfl_sim.scenario import checks
 from mpfl_sim.scenario.deployment import Deployment, Workload
 from mpfl_sim.scenario.learning import Learning, fingerprint
 from mpfl_sim.scenario.schema import Scenario
+
+Change = Callable[["Model"], Deployment]  # it must pickle
 
 
 class Stop(NamedTuple):
@@ -41,6 +44,7 @@ class Model:
     deployment: Deployment
     stop: Stop
     own_timelines: bool  # whether each trial has one
+    changes: tuple[Change, ...] = ()  # to the deployment, for which a scenario has no keys
 
     @classmethod
     def of(cls, scenario: Scenario) -> Self:
@@ -78,6 +82,13 @@ class Model:
         """With a timeline for each trial."""
         checks.count_trials(self.scenario.model_copy(update={"trials": self.trials}), self.game, True, True)
         return replace(self, own_timelines=True)
+
+    def redeployed(self, change: Change) -> Self:
+        return replace(self, deployment=change(self), changes=(*self.changes, change))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It travels as its scenario, which is far smaller."""
+        return _rebuilt, (self.scenario, self.learning.step_was_searched, self.learning.search_warning, self.changes)
 
     @property
     def game(self) -> Game:
@@ -157,3 +168,8 @@ class Model:
         if self.learning.own_method:
             return 0.0
         return min(2 * max(self.learning.constants.mu or 0, 0) * min(self.step_sizes) * min(self.local_steps), 1)
+
+
+def _rebuilt(scenario: Scenario, searched: bool, warning: Note | None, changes: tuple[Change, ...]) -> Model:
+    model = reduce(Model.redeployed, changes, Model.of(scenario))
+    return replace(model, learning=replace(model.learning, step_was_searched=searched, search_warning=warning))

@@ -11,7 +11,7 @@ import tomli_w
 
 from mpfl_sim.base.documents import map_leaves
 from mpfl_sim.base.files import InputFile
-from mpfl_sim.base.migration import STORED_INPUT
+from mpfl_sim.base.migration import FORMAT, STORED_INPUT, upgrade_scenario
 from mpfl_sim.base.store import INPUTS
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.network import SWITCHES
@@ -40,6 +40,7 @@ def without_code(document: dict[str, Any]) -> None:
 class SavedScenario:
     text: str
     files: dict[str, bytes]  # by their paths in `text`, which hold a hash of the contents
+    format: int = FORMAT
 
     @classmethod
     def to_edit(cls, model: Model) -> Self:
@@ -54,7 +55,7 @@ class SavedScenario:
         files: dict[str, bytes] = {}
         store = partial(_store, files)
         scenario = model.scenario
-        stop = scenario.stop.model_copy(update={"rounds": model.stop.rounds, "error": model.error})
+        stop = scenario.stop.model_copy(update={"rounds": model.stop.rounds, "error": model.training.measure.kind})
         document = to_document(scenario.model_copy(update={"trials": model.trials, "stop": stop}), store)
         without_code(document)
         if "step_time" in model.deployment.fleet.defaulted:
@@ -70,10 +71,10 @@ class SavedScenario:
         return cls(tomli_w.dumps(document), files)
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: Path, format: int) -> Self:
         text = InputFile.read(path).text
         names = [name for name in STORED_INPUT.findall(text) if (path.parent / name).is_file()]
-        return cls(text, {name: InputFile.read(path.parent / name).data for name in names})
+        return cls(text, {name: InputFile.read(path.parent / name).data for name in names}, format)
 
     def document(self) -> dict[str, Any]:
         """The scenario as a dictionary that `load` takes, with the input files in place of their paths."""
@@ -81,4 +82,11 @@ class SavedScenario:
         def restore(value: Any) -> Any:
             return InputFile(Path(value).name, self.files[value]) if value in self.files else value
 
-        return map_leaves(restore, tomllib.loads(self.text))
+        return map_leaves(restore, upgrade_scenario(tomllib.loads(self.text), self.format))
+
+    def same_base(self, newer: Self) -> bool:
+        """Whether each point that two grids both have is the same scenario, apart from defaults that have changed."""
+        ours, theirs = (upgrade_scenario(tomllib.loads(side.text), self.format) for side in (self, newer))
+        variants, apart = ours.get("variants", {}), dict.fromkeys(("name", "sweep", "variants"))
+        kept = all(theirs.get("variants", {}).get(name) == changes for name, changes in variants.items())
+        return kept and ours | apart == theirs | apart

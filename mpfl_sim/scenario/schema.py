@@ -10,6 +10,7 @@ from pydantic import Field, PlainValidator, PrivateAttr
 from mpfl_sim.base.documents import shallow
 from mpfl_sim.base.errors import InputError, at_key, printable, quoted
 from mpfl_sim.base.ranges import read_range
+from mpfl_sim.base.migration import Earlier
 from mpfl_sim.games.base import GameSpec
 from mpfl_sim.games.n_player import NPlayer
 from mpfl_sim.learning.algorithm import Algorithm, PearlSgd
@@ -45,9 +46,9 @@ class StopSpec(Spec):
 
 
 class OutputSpec(Spec):
-    every: Count | None = None
+    every: Annotated[Count, Field(le=MAX_ROUNDS)] | None = None
     spans: Annotated[Index, Field(le=1000)] = 0
-    spans_from: Index = 0
+    spans_from: Annotated[Index, Field(le=MAX_ROUNDS)] = 0
 
 
 def _table(value: Any, example: str) -> Mapping[str, Any]:
@@ -116,8 +117,8 @@ class Scenario(Spec):
     # Where it came from: for messages, and for the paths in overrides.
     _source: str = PrivateAttr("scenario")
     _folder: Path = PrivateAttr(Path())
-    # The summary of the older folder that it reruns unchanged.
-    _stored: dict[str, Any] | None = PrivateAttr(None)
+    _earlier: Earlier | None = PrivateAttr(None)  # the older folder that it reruns unchanged
+    _pinned: dict[str, Any] = PrivateAttr(default_factory=dict)  # a study's overrides, which no variant undoes
 
 
 def table_keys() -> dict[str, list[str]]:

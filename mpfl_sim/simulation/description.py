@@ -31,12 +31,11 @@ def describe_game(model: Model) -> dict[str, Any]:
 
 
 def describe_method(model: Model) -> dict[str, Any]:
-    scenario, schedule = model.scenario, model.scenario.algorithm.local_steps
-    fixed = schedule.steady and len(set(model.local_steps)) == 1 and not (schedule.timed and model.own_timelines)
+    scenario, fixed = model.scenario, model.fixed_steps and len(set(model.local_steps)) == 1
     return {
         "epsilon": scenario.stop.epsilon,
-        "error": model.error,
-        "target": "shared model" if scenario.algorithm.shares_model else "equilibrium",
+        "error": model.training.measure.kind,
+        "target": model.problem.target,
         "algorithm": getattr(scenario.algorithm, "kind", None),
         "own_method": model.learning.own_method,
         "extrapolation": model.training.sgd.extrapolation,
@@ -84,7 +83,8 @@ def _assumptions(model: Model) -> Iterator[str]:
         values, ordinary = model.deployment.fleet.values[key], model.deployment.fleet.ordinary(key)
         if default in values and all(value == default for value in ordinary):
             others = [player for player, value in enumerate(values) if value != default]
-            yield f"players.{key} is {default}, the default{f', but for {name_players(others)}' * bool(others)}."
+            but = f", but for {name_players(others)}" if others else ""
+            yield f"players.{key} is {default}, the default{but}."
     if "action_size" in model.deployment.fleet.defaulted:
         yield "players.action_size is 8 bytes a coordinate, the default."
     for key, blanks in model.deployment.fleet.filled.items():
@@ -111,7 +111,7 @@ def _assumptions(model: Model) -> Iterator[str]:
 
 
 def _tcp_assumptions(model: Model) -> Iterator[str]:
-    network, queues = model.scenario.network, queue_keys(model)
+    network, queues = model.scenario.network, queue_keys(model.deployment)
     if not network.kind.tcp:
         return
     if network.restart_after_idle:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import near_one, short
 from mpfl_sim.learning.forecast import MAX_FORECAST_DIM, Forecast, Forecaster
 from mpfl_sim.learning.local_steps import Fixed
@@ -93,7 +94,7 @@ def remedy(model: Model) -> str | None:
             trusted = make.blind_spot(max(counts), step, needed, stop.epsilon or 0) < 0.5
             if prediction.floor < goal and 4 * needed < MAX_ROUNDS and trusted:
                 ample = int(float(f"{3 * needed + 200:.1g}"))
-                yield change + f" (and stop.rounds = {ample})" * (bool(needed) and ample > model.stop.rounds)
+                yield f"{change} (and stop.rounds = {ample})" if needed and ample > model.stop.rounds else change
                 return
 
     steps = (float(f"{min(model.step_sizes) * 0.7**k:.2g}") for k in range(1, 100))
@@ -104,13 +105,13 @@ def remedy(model: Model) -> str | None:
     return " or ".join(options) or None
 
 
-def forewarning(model: Model, prediction: Forecast | None) -> str | None:
+def forewarnings(model: Model, prediction: Forecast | None) -> list[Note]:
     epsilon = model.stop.epsilon
     if prediction is None or (prediction.stable and prediction.floor < (epsilon or float("inf"))):
-        return None
+        return []
     fix = remedy(model)
     if not prediction.stable:
-        cure = f" It is stable with {fix}." if fix else ""
-        return f"By the forecast this step is unstable (spectral radius {near_one(prediction.spectral_radius)}).{cure}"
-    cure = f" With {fix} it would be reached." if fix else ""
-    return f"By the forecast the noise floor is {short(prediction.floor)}, above ε = {short(epsilon or 0)}.{cure}"
+        text = f"By the forecast this step is unstable (spectral radius {near_one(prediction.spectral_radius)})."
+        return [Note("unstable", f"{text} It is stable with {fix}." if fix else text)]
+    text = f"By the forecast the noise floor is {short(prediction.floor)}, above ε = {short(epsilon or 0)}."
+    return [Note("noise-floor", f"{text} With {fix} it would be reached." if fix else text)]

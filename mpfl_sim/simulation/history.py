@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mpfl_sim.base.timeline import ARRIVED, ROUND, UPDATED
-from mpfl_sim.network.layout import Layout
+from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.engine import Piece, Run
 
 SPAN_COLUMNS = ("round", "kind", "player", "peer", "start_s", "end_s", "bytes")
@@ -22,7 +22,8 @@ class History:
     The default also keeps a few rounds in each octave of the start, where the error may fall within one stride.
     """
 
-    def __init__(self, replicas: int, trials: int, every: int | None) -> None:
+    def __init__(self, model: Model) -> None:
+        replicas, trials, every = len(model.replicas), model.trials, model.scenario.output.every
         self._every, self._capacity = every, max(100, min(_MOST_ROWS, _MOST_CELLS // trials))
         fields = [("replica", int), ("round", int), ("time_s", float), ("bytes_total", float)]
         self._last = np.zeros(replicas, [*fields, ("error", float, (trials // replicas,))])
@@ -67,8 +68,9 @@ class History:
 class Spans:
     """What each player and regional server of replica 0 does when. A span belongs to the round in which it ends."""
 
-    def __init__(self, layout: Layout, rounds: range) -> None:
-        self._layout, self._wanted, self._round = layout, rounds, 0
+    def __init__(self, model: Model) -> None:
+        output, self._layout, self._round = model.scenario.output, model.layout, 0
+        self._wanted = range(output.spans_from, output.spans_from + output.spans)
         self.rows: list[tuple[Any, ...]] = []
 
     def __call__(self, run: Run, piece: Piece) -> None:

@@ -6,7 +6,7 @@ Both count work and never read a clock, so a scenario gives the same result on a
 import math
 from collections import defaultdict
 from contextlib import suppress
-from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from mpfl_sim.base.units import Seconds
 from mpfl_sim.learning.live import LiveReplay
 from mpfl_sim.network.clock import Clock
 from mpfl_sim.network.linux import SEGMENT_BYTES
-from mpfl_sim.scenario import override
+from mpfl_sim.base.notes import Note
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.forecasting import predict
 
@@ -27,8 +27,6 @@ _EVENT_S, _SHARER_S = 5e-6, 1e-6  # of the fluid model: an event, and each messa
 _ALLOWANCE_S = 0.6
 _UPDATES = 40  # for each player, so that the first rounds' slow start does not rule the ratio
 _MOST_TRIALS = 8
-_TOLERANCE = 0.1
-_NO_CHECK = "There is no packet check"
 _LONG_S, _LONG_BUDGET_S = 120, 900
 
 
@@ -36,7 +34,7 @@ class _Workload:
     """The step times that a user's method takes in one trial. It runs once, so both transports carry the same work."""
 
     def __init__(self, model: Model, trial: int) -> None:
-        self.live = LiveReplay([model.learning_state(range(trial, trial + 1))], model.scale)
+        self.live = LiveReplay([model.learning_state(range(trial, trial + 1))], model.training.measure.scale)
         self._taken: defaultdict[int, list[float]] = defaultdict(list)
 
     def measure(self, player: int, version: int, steps: int) -> float:
@@ -57,9 +55,8 @@ class _Opening(Recorder):
         self._live = workload.live if workload and transport == "tcp" else None
         super().__init__(self._live.timeline if self._live else Timeline(), Clock(), 0)
         self._work = (workload.measure if self._live else workload.recall) if workload else None
-        self._model, self._trial = copy(model), trial
-        network = model.scenario.network.model_copy(update={"transport": transport})
-        self._model.scenario = model.scenario.model_copy(update={"network": network})
+        network = model.deployment.network.model_copy(update={"transport": transport})
+        self._deployment, self._trial = replace(model.deployment, network=network), trial
         self.times: list[float] = []
         self.costs: list[float] = []  # of the packets, up to each round
         self.packets_s, self.events_s = 0.0, _CONNECTION_S * len(model.deployment.first.pairs)
@@ -79,7 +76,7 @@ class _Opening(Recorder):
             super().record(kind, node, peer, count, start, size, overhead)
         if kind == SENT:
             if (node, peer) not in self._hops:
-                self._hops[node, peer] = len(self._model.layout.links(node, peer))
+                self._hops[node, peer] = len(self._deployment.first.layout.links(node, peer))
             self.packets_s += _MESSAGE_S + math.ceil(size / SEGMENT_BYTES) * self._hops[node, peer] * _SEGMENT_HOP_S
 
     def round(self, number: int, closer: int, held: float, parts: tuple[float, ...]) -> None:
@@ -92,7 +89,7 @@ class _Opening(Recorder):
         if self.events_s > allowance:
             return self
         clock: Any = self._clock
-        network = self._model.protocol(clock, self, self._trial, self._work).network
+        network = self._deployment.start(clock, self, self._trial, self._work).network
         traced = any(link.trace for link in network.layout.access_links) and network.layout.transport.checked
         with suppress(EmptySchedule):
             while len(self.times) <= rounds and self.events_s + packets_count * self.packets_s <= allowance:
@@ -127,57 +124,16 @@ def _ratio(model: Model, rounds: int) -> dict[str, Any] | None:
     return {"rounds": rounds, "ratio": totals[0] / totals[1]} if totals[1] else None
 
 
-def add_check(model: Model, summary: dict[str, Any]) -> list[str]:
-    """Give a `tcp` run's summary its `packet_check`, or the reason that it has none. Return the warning, if any."""
-    if not model.scenario.network.kind.checked:
-        return []
-    obstacles = {
-        "network.packet_check is false": not model.scenario.network.packet_check,
-        "the run was interrupted": summary.get("interrupted"),
-        "the run had no whole round": summary["rounds"] < 1 or not summary["time_s"],
-    }
-    reason = next((reason for reason, applies in obstacles.items() if applies), None)
-    if model.learning.own_method and not reason:  # its time may follow the step that a search found, and differ by trial
-        model = (
-            Model.of(override(model.scenario, {"algorithm.step_size": summary["step_size"]}))
-            if model.learning.searched
-            else copy(model)
-        )
-        model.own_timelines = summary["own_timelines"]
-    summary["packet_check"] = check = None if reason else _ratio(model, int(summary["rounds"]))
-    if check is None:
-        reason = reason or "one round would take too long to simulate"
-        summary["assumptions"] = [
-            *summary["assumptions"],
-            f"{_NO_CHECK}, as {reason}. Queues and drops could make the true time longer: "
-            'network.transport = "packet" shows them.',
-        ]
-        return []
-    ratio = check["ratio"]
-    if abs(ratio - 1) <= _TOLERANCE:
-        return []
-    first = "round takes" if check["rounds"] == 1 else f"{check['rounds']:,} rounds take"
-    warning = (
-        f"Packet by packet, the first {first} {ratio:.2f} times as long, so this time is likely "
-        f'{"optimistic" if ratio > 1 else "pessimistic"} by about that factor. Set network.transport = "packet".'
-    )
-    summary["warnings"] = [*summary["warnings"], warning]
-    return [warning]
+def packet_check(model: Model, rounds: float) -> dict[str, Any] | None:
+    """Of a run that had so many rounds."""
+    network = model.scenario.network
+    return _ratio(model, int(rounds)) if network.kind.checked and network.packet_check and rounds >= 1 else None
 
 
-def checked_sides(winner: dict[str, Any], baseline: dict[str, Any]) -> dict[str, Any]:
-    """For a study's summary, from those of its two runs that were checked."""
-    unchecked = [text for text in winner["assumptions"] if text.startswith(_NO_CHECK)]
-    return {
-        "assumptions": list(dict.fromkeys(baseline["assumptions"] + unchecked)),
-        "packet_check": {"best": winner["packet_check"], "baseline": baseline["packet_check"]},
-    }
-
-
-def length_warning(model: Model) -> str | None:
+def length_warnings(model: Model) -> list[Note]:
     """For a `packet` run that will take minutes or more."""
     if not model.scenario.network.kind.packets:
-        return None
+        return []
     stop, budget = model.scenario.stop, model.stop.rounds
     opening = _Opening(model, "tcp", 0).play(min(_rounds_for(model, 3), budget), _ALLOWANCE_S / 2, False)
     played = len(opening.times) - 1
@@ -190,13 +146,14 @@ def length_warning(model: Model) -> str | None:
         rounds = min(rounds, math.ceil(played * stop.time / (opening.times[-1] - opening.times[0])))
     known = needed or not stop.epsilon
     if each * rounds < (_LONG_S if known else _LONG_BUDGET_S):
-        return None
+        return []
     length = Seconds(float(f"{each * rounds:.2g}")).human()
     estimate = f"will be slow to simulate: about {length} for {rounds:,} rounds"
     if not known:
         estimate = f"may be slow to simulate: about {length}, if it needs its whole budget of {rounds:,} rounds"
     sooner = "" if model.own_timelines else " (less if they come to repeat)"
-    return (
+    text = (
         f"Packet by packet, this run {estimate}{sooner}. "
         'network.transport = "tcp" is far quicker, and checks its first rounds against packets.'
     )
+    return [Note("slow-run", text)]

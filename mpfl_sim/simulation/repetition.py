@@ -65,7 +65,8 @@ class Repetition:
 
     def note(self, chunk: Chunk, at_boundary: bool) -> None:
         """Take in each chunk as it is written. `at_boundary` is what `look` last said."""
-        self._parts += [chunk] * bool(self._due)
+        if self._due:
+            self._parts.append(chunk)
         self._given_up |= sum(len(part.entries) for part in self._parts) > _LONGEST
         if self._given_up or (at_boundary and self._due and not self._matched):
             self._due, self._parts, self._before, self._mark = 0, [], None, ((), None)

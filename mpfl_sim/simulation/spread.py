@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mpfl_sim.base.notes import Note
 from mpfl_sim.simulation.engine import Run
 from mpfl_sim.simulation.rare_delays import rare_delay_allowance
 
@@ -54,15 +55,16 @@ class Spread:
         ]
 
     @property
-    def warnings(self) -> list[str]:
-        warning = (
-            "The trials' times differ widely, and the slowest rule the mean error. So the time to ε is likely to be "
-            "optimistic. Raise trials or set precision, or quote the trials' own median."
+    def warnings(self) -> list[Note]:
+        if self.allowance > _WORTH_A_WARNING:
+            text = (
+                "The trials' times differ widely, and the slowest rule the mean error. So the time to ε is likely to be "
+                "optimistic. Raise trials or set precision, or quote the trials' own median."
+            )
+            return [Note("wide-trials", text)]
+        text = (
+            f"The delays have a heavy tail. Those too rare for these trials could make the time to ε "
+            f"{1 + self.rare:.1f} times as long, which its interval leaves out. Raise trials, or quote the trials' "
+            "own median."
         )
-        if self.rare > _RARE_WARNING and self.allowance <= _WORTH_A_WARNING:
-            return [
-                f"The delays have a heavy tail. Those too rare for these trials could make the time to ε "
-                f"{1 + self.rare:.1f} times as long, which its interval leaves out. Raise trials, or quote the trials' "
-                "own median."
-            ]
-        return [warning] * (self.allowance > _WORTH_A_WARNING)
+        return [Note("heavy-tail", text)] if self.rare > _RARE_WARNING else []

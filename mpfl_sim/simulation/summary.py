@@ -1,4 +1,4 @@
-"""The summary of a finished run: the object that `--json` prints."""
+"""A finished run as a result: its tables, and the summary that `--json` prints."""
 
 import math
 from typing import Any
@@ -14,10 +14,16 @@ from mpfl_sim.simulation.bottleneck import bottleneck
 from mpfl_sim.simulation.description import assumptions, describe_game, describe_method
 from mpfl_sim.simulation.engine import Run
 from mpfl_sim.simulation.forecasting import describe_forecast
-from mpfl_sim.simulation.hindsight import late_warnings
+from mpfl_sim.base.notes import Note, warning_keys
+from mpfl_sim.results import Result
+from mpfl_sim.scenario.saving import SavedScenario
+from mpfl_sim.simulation import tables
+from mpfl_sim.simulation.history import MAX_SPANS, History, Spans
+from mpfl_sim.learning.live import LiveReplay
+from mpfl_sim.scenario.warnings import unpriced_gradient
+from collections.abc import Iterator
 from mpfl_sim.simulation.ledger import Accounts
 from mpfl_sim.simulation.spread import Spread
-from mpfl_sim.simulation.tables import by_channel
 from mpfl_sim.simulation.verdict import judge
 
 
@@ -57,7 +63,7 @@ def _bytes_up_and_down(run: Run, players: pd.DataFrame) -> tuple[float, float]:
     """Towards the server and away from it. Between peers, all is up."""
     model, server = run.model, run.model.game.players
     up, down = players["bytes_up"].sum(), 0.0 if model.scenario.peers else players["bytes_down"].sum()
-    sizes = by_channel(run, run.final) if model.deployment.regions else {}
+    sizes = tables.by_channel(run, run.final) if model.deployment.regions else {}
     for region in model.deployment.regions:
         up, down = up + sizes[region.node, server], down + sizes[server, region.node]
     return up, down
@@ -67,7 +73,7 @@ def _queues(run: Run, links: pd.DataFrame) -> dict[str, Any]:
     """The drops, and the queue in which packets waited longest on average."""
     if "packets_dropped" not in links:
         return dict.fromkeys(("packets_dropped", "packets_dropped_to_epsilon", "slowest_queue"))
-    until = "_to_epsilon" * bool(run.reached)
+    until = "_to_epsilon" if run.reached else ""
     slowest = links.loc[links[f"queue_delay_mean{until}_s"].idxmax()]
     delays = {f"delay_{kind}_s": slowest[f"queue_delay_{kind}{until}_s"] for kind in ("mean", "max")}
     return {
@@ -77,7 +83,25 @@ def _queues(run: Run, links: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def summarise(run: Run, warnings: list[str], players: pd.DataFrame, links: pd.DataFrame) -> dict[str, Any]:
+def _late_warnings(run: Run, spans: Spans) -> Iterator[Note]:
+    """Those that only a finished run can give."""
+    stop = run.model.scenario.stop
+    if run.ending == "rounds" and stop.time and not (stop.rounds or stop.epsilon):
+        yield Note("short-budget", f"The budget of {run.rounds:,.0f} rounds ran out before stop.time. Raise stop.rounds.")
+    if run.reached and run.rule.cut_short:
+        what = "confirmed, so it may be a lucky dip and far too early" if run.model.learning.noisy else "given its interval"
+        budget = "stop.time" if run.timing.ending == "time" else "stop.rounds"
+        yield Note("unconfirmed", f"The budget ran out before the crossing was fully {what}. Raise {budget}.")
+    if isinstance(run.replay, LiveReplay) and run.replay.took_full:
+        yield from unpriced_gradient(run.model)
+    if run.model.scenario.output.spans and not spans.rows:
+        yield Note("no-spans", "The run ended before the spans were to begin, so there are none. Lower output.spans_from.")
+    if len(spans.rows) >= MAX_SPANS:
+        yield Note("many-spans", f"Only the first {MAX_SPANS:,} spans were kept. Lower output.spans.")
+
+
+def result_of(run: Run, history: History, spans: Spans, warnings: list[Note]) -> Result:
+    players, links = tables.players_table(run), tables.links_table(run)
     model, replicas, prediction = run.model, run.final.replicas, run.rule.prediction
     verdict, spread = judge(run), Spread.of(run)
     time = run.final.times.mean()
@@ -119,6 +143,17 @@ def summarise(run: Run, warnings: list[str], players: pd.DataFrame, links: pd.Da
         "graph": describe_graph(model.deployment.first.neighbours) if model.deployment.first.neighbours else None,
         "forecast": prediction and describe_forecast(model, prediction),
         "assumptions": assumptions(model),
-        "warnings": warnings + spread.warnings + late_warnings(run),
+        **warning_keys([*warnings, *spread.warnings, *_late_warnings(run, spans)]),
     }
-    return strict(summary)
+    return Result(
+        strict(summary),
+        SavedScenario.of(model),
+        tables.history_table(history),
+        players,
+        tables.trials_table(run),
+        links,
+        tables.sites_table(run),
+        tables.forecast_table(run),
+        tables.spans_table(run, spans),
+        run.replay.actions(),
+    )

@@ -88,7 +88,7 @@ def _stall(run: Run) -> str:
     elif not scenario.peers and (left := _parties_left(run)):
         change = 'sync.kind = "deadline" and a sync.deadline'
         change = f"sync.count = {left}" if scenario.sync.least() > left else change
-        other_way = f", or carry on without them{' and their regions' * bool(scenario.regions)} with {change}"
+        other_way = f", or carry on without them{' and their regions' if scenario.regions else ''} with {change}"
         other_way += ". Their last actions then stand, which may hold the error above ε"
     return f"Nothing more can happen: {absence}. Give the event an end (until){other_way}."
 
@@ -97,8 +97,9 @@ def _smaller_step(run: Run) -> str:
     model = run.model
     if fix := remedy(model):
         return f"Lower algorithm.step_size: use {fix}"
+    lower = f"Lower algorithm.step_size from {min(model.step_sizes):.4g}"
     may_tune = model.stop.epsilon and not model.learning.step_was_searched
-    return f"Lower algorithm.step_size from {min(model.step_sizes):.4g}" + ', or set it to "tuned"' * bool(may_tune)
+    return f'{lower}, or set it to "tuned"' if may_tune else lower
 
 
 def _instability(run: Run) -> str:
@@ -110,7 +111,7 @@ def _instability(run: Run) -> str:
         return _REPELS
     if scenario.peers and scenario.peers.protocol == "gossip":
         causes.append("Staleness (under gossip each player works from old estimates)")
-        cures.append('peers.protocol = "relay"' + " and peers.wait = true" * (not scenario.peers.wait))
+        cures.append('peers.protocol = "relay"' + ("" if scenario.peers.wait else " and peers.wait = true"))
     elif scenario.sync.overlaps:
         causes.append("Overlap (each update works from actions that are one round older)")
         cures.append("sync.overlap = false")
@@ -125,10 +126,10 @@ def _instability(run: Run) -> str:
         cures.append('compression.kind = "none"')
     if not causes or not stable_under_a_barrier(model):
         weight = model.training.sgd.extrapolation
-        also = f" and an extrapolation of {weight:g}" * bool(weight)
-        doubt = " If no step helps, gradient play does not converge in this game." * (not _attracts(run))
-        return f"The step {'may be' if doubt else 'is'} too large for this τ{also}. {_smaller_step(run)}.{doubt}"
-    cure = f", or set {' and '.join(cures)}" * (not run.absent())
+        also = f" and an extrapolation of {weight:g}" if weight else ""
+        unless = "" if _attracts(run) else " If no step helps, gradient play does not converge in this game."
+        return f"The step {'may be' if unless else 'is'} too large for this τ{also}. {_smaller_step(run)}.{unless}"
+    cure = "" if run.absent() else f", or set {' and '.join(cures)}"
     return f"{' or '.join(causes)} makes this step unstable, which it otherwise is not. {_smaller_step(run)}{cure}."
 
 
@@ -137,7 +138,7 @@ def _floor(run: Run, level: float) -> Verdict:
     if absence := _absence(run):
         return Verdict("plateau", f"{at} because {absence}. End that event with until, or raise ε above that.", level)
     if model.drifts:
-        cause = "FedAvg's drift" + ", with gradient noise" * model.learning.noisy
+        cause = "FedAvg's drift, with gradient noise" if model.learning.noisy else "FedAvg's drift"
         return Verdict("plateau", f"{at} because of {cause}. Lower local_steps.", level)
     if level < ROUND_OFF * model.learning.start_error:
         return Verdict("plateau", f"{at}, which is the limit of floating point. Raise ε above that.", level)
@@ -150,9 +151,8 @@ def _floor(run: Run, level: float) -> Verdict:
         return Verdict("plateau", f"{at}. {_REPELS}", level)
     if model.learning.has_floor:
         sgd, variance = model.training.sgd, model.game.variance
-        batch = ", or a larger batch" * (
-            not sgd.refresh and variance(sgd.batch, 0) > variance(sgd.batch, sgd.noise_std) / 2
-        )
+        sampling = not sgd.refresh and variance(sgd.batch, 0) > variance(sgd.batch, sgd.noise_std) / 2
+        batch = ", or a larger batch" if sampling else ""
         advice = f"Gradient noise holds the error at {short(level)}. {_smaller_step(run)}{batch}."
         return Verdict("noise-floor", advice, level)
     if not model.scenario.compression.exact and level < 1e-12 * model.learning.start_error:

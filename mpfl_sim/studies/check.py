@@ -4,23 +4,23 @@ from collections.abc import Iterator
 from math import inf
 from typing import Any
 
-from mpfl_sim.evaluation.forecast_step import foretold
+from mpfl_sim.evaluation.forecast_step import with_forecast_step
 from mpfl_sim.network.layout import Layout
 from mpfl_sim.results.folder import header, strict
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.peers import describe_graph
 from mpfl_sim.scenario.saving import SavedScenario
-from mpfl_sim.scenario.warnings import doubts
+from mpfl_sim.scenario.warnings import scenario_warnings
+from mpfl_sim.base.notes import warning_keys
 from mpfl_sim.simulation.description import assumptions, describe_game, describe_method, file_notes
-from mpfl_sim.simulation.forecasting import TOO_NOISY, describe_forecast, forewarning, obstacle, predict
-from mpfl_sim.simulation.packet_check import length_warning
+from mpfl_sim.simulation.forecasting import TOO_NOISY, describe_forecast, forewarnings, obstacle, predict
+from mpfl_sim.simulation.packet_check import length_warnings
 
 
 def inspect(model: Model) -> dict[str, Any]:
-    model = foretold(model)
+    model = with_forecast_step(model)
     no_forecast = obstacle(model) or ("the step has yet to be searched for" if model.learning.searched else None)
     prediction = None if no_forecast else predict(model)
-    warning = forewarning(model, prediction)
     report = {
         **header("check", model.scenario.name),
         **describe_method(model),
@@ -33,7 +33,7 @@ def inspect(model: Model) -> dict[str, Any]:
         "assumptions": assumptions(model),
         "forecast": prediction and describe_forecast(model, prediction),
         "no_forecast": None if prediction else no_forecast or TOO_NOISY,
-        "warnings": list(filter(None, (*doubts(model), warning, length_warning(model)))),
+        **warning_keys([*scenario_warnings(model), *forewarnings(model, prediction), *length_warnings(model)]),
         "scenario": SavedScenario.of(model).text,
     }
     return strict(report)
@@ -43,7 +43,7 @@ def _players(model: Model) -> Iterator[dict[str, Any]]:
     """Each player's route to its server or, without one, to its farthest neighbour."""
     machines, rates = model.deployment.first, model.layout.rates
     for player in range(model.game.players):
-        others = model.deployment.first.neighbours[player] or [player] if model.deployment.first.neighbours else [machines.parents[player]]
+        others = machines.neighbours[player] or [player] if machines.neighbours else [machines.parents[player]]
         yield {
             "player": player,
             "name": model.deployment.fleet.values["name"][player],

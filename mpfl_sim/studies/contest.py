@@ -1,13 +1,17 @@
 """What the studies share: entries that race to one ε."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from mpfl_sim.base.errors import InputError
-from mpfl_sim.scenario import Scenario
-from mpfl_sim.scenario.goal import error_kind
-from mpfl_sim.scenario.loading import Source, read
+from mpfl_sim.base.errors import InputError, quoted
+from mpfl_sim.base.notes import Note, grouped
+from mpfl_sim.evaluation.estimate import Estimate
+from mpfl_sim.evaluation.evaluator import Evaluator, announce_length
+from mpfl_sim.scenario import Scenario, override
 from mpfl_sim.scenario.model import Model
+
+SEARCHED = ("algorithm.local_steps", "algorithm.step_size")  # by tune and explore
 
 
 def require_epsilon(scenario: Scenario, command: str) -> float:
@@ -20,22 +24,37 @@ def require_epsilon(scenario: Scenario, command: str) -> float:
     return scenario.stop.epsilon
 
 
-def changed(source: Source, changes: Mapping[str, Any], label: str) -> Model:
+def changed(scenario: Scenario, changes: Mapping[str, Any], label: str) -> Model:
     """A checked copy, whose errors say which variant, choice or point they concern."""
     try:
-        return Model.of(read(source, changes))
+        return Model.of(override(scenario, changes))
     except InputError as error:
-        raise InputError(error.problem, error.key, f"{error.source}, {label}") from None
+        raise type(error)(error.problem, error.key, f"{error.source}, {label}") from None
 
 
-def same_goal(one: Scenario, other: Scenario) -> bool:
-    same_error = one.stop.error == other.stop.error and same_game(one, other)
-    return one.stop.epsilon == other.stop.epsilon and (same_error or error_kind(one) == error_kind(other))
+def level_trials(evaluator: Evaluator, models: Sequence[Model]) -> tuple[int | None, list[Estimate]]:
+    """The most that any of these asks for, so that their trials pair. `precision` takes a run to say how many."""
+    announce_length(models)
+    random, count = [model for model in models if model.random], partial(Evaluator.run, task="Counting the trials")
+    runs = evaluator.map((count, model) for model in random if model.stop.precision)
+    counts = [model.trials for model in random if not model.stop.precision] + [run.run.summary["trials"] for run in runs]
+    return max(counts, default=None), runs
 
 
-def same_game(one: Scenario, other: Scenario) -> bool:
-    """The constants that a scenario overrides change only its theorem steps."""
-    apart = dict.fromkeys(("mu", "ell", "l_max", "object"))
-    first, second = (getattr(scenario.game, "object", None) for scenario in (one, other))
-    same_object = first is second or (isinstance(first, str) and first == second)
-    return same_object and dict(one.game) | apart == dict(other.game) | apart
+def imprecise(runs: Iterable[Estimate]) -> list[Note]:
+    return [note for run in runs for note in run.warnings if note.code == "imprecise"]
+
+
+def by_entry(notes: Mapping[str, Iterable[Note]]) -> list[Note]:
+    return grouped(notes, lambda names: ", ".join(map(quoted, names)))
+
+
+def drift(scenario: Scenario, summary: Mapping[str, Any], file: str | None = None) -> list[Note]:
+    """If it comes unchanged from an older folder, which holds another answer."""
+    return scenario._earlier.drift(summary, file) if scenario._earlier else []
+
+
+def shared_facts(winner: Estimate, baseline: Estimate) -> dict[str, Any]:
+    """For a study's summary, from its two runs."""
+    checks = {"best": winner.run.packet_check, "baseline": baseline.run.packet_check}
+    return baseline.figures("epsilon", "error", "target", "seed", "assumptions") | {"packet_check": checks}

@@ -9,6 +9,7 @@ from mpfl_sim.spec import Index
 class Async(Schedule):
     kind: Literal["async"] = "async"
     max_staleness: Index | None = None
+    repeats = True
 
     def needed(self, roster: Roster) -> int:
         return 1
@@ -19,7 +20,5 @@ class Async(Schedule):
         candidates = roster.waiting if roster.fewest_rose else roster.arrived
         return [player for player in candidates if roster.updates[player] - roster.fewest <= self.max_staleness]
 
-    def memory(self, roster: Roster) -> list[int] | None:
-        if self.max_staleness is None or super().memory(roster) is None:
-            return super().memory(roster)
-        return [updates - roster.fewest for updates in roster.updates]
+    def memory(self, roster: Roster) -> list[int]:
+        return [] if self.max_staleness is None else [updates - roster.fewest for updates in roster.updates]

@@ -1,7 +1,7 @@
 """A schedule answers a few questions for the one server process. The defaults are the barrier's answers."""
 
 from math import inf
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -40,6 +40,13 @@ class Schedule(Family):
     random: ClassVar[bool] = False
     # Whether, until its patience ends, it waits for this round's very recipients, whoever else comes in late.
     canvasses: ClassVar[bool] = False
+    # Whether its `memory` is all that it goes by, so that a timeline may be repeated. Each class must say so itself.
+    repeats: ClassVar[bool] = False
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        cls.repeats = vars(cls).get("repeats", False)
+        super().__pydantic_init_subclass__(**kwargs)
 
     def recipients(self, roster: Roster) -> list[int]:
         """Which of the waiting players are sent this publication."""
@@ -61,9 +68,9 @@ class Schedule(Family):
         """Whether players compute while their last action is on its way."""
         return False
 
-    def memory(self, roster: Roster) -> list[int] | None:
-        """What its answers depend on, besides who waits and who is offline. None if unknown, as for a user's own."""
-        return [] if type(self).__module__.startswith("mpfl_sim.") else None
+    def memory(self, roster: Roster) -> list[int]:
+        """If it `repeats`: what its answers depend on, besides who waits and who is offline."""
+        return []
 
     def check(self, players: int) -> None:
         """Refuse parameters that do not suit so many players."""

@@ -9,6 +9,7 @@ from mpfl_sim.spec import Count
 class Quorum(Schedule):
     kind: Literal["quorum"] = "quorum"
     count: Count
+    repeats = True
 
     def needed(self, roster: Roster) -> int:
         return self.count

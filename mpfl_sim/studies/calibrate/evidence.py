@@ -5,7 +5,7 @@ import numpy as np
 from mpfl_sim.studies.calibrate.fit import KEYS, LATENCY, Fit
 
 _NUDGE = 0.25  # the share by which a value is bettered, to see what that does
-_DOUBT = 0.4  # the largest relative standard error of a value that counts as fixed
+_MOST_ERROR = 0.4  # the largest relative standard error of a value that counts as fixed
 _LEAST_SCATTER = 0.003  # no clock or model is better than this
 _ONE_SIZE = 1.2
 _SMALL_BYTES = 15_000  # TCP's first window. On most links such a message is mostly latency
@@ -15,15 +15,15 @@ def one_size(sizes: np.ndarray) -> bool:
     return not len(sizes) or bool(sizes.max() <= _ONE_SIZE * sizes.min())
 
 
-def _doubts(effects: np.ndarray, scatter: float, rivals: np.ndarray) -> np.ndarray:
+def _standard_errors(effects: np.ndarray, scatter: float, rivals: np.ndarray) -> np.ndarray:
     """Each column's relative standard error, once the `rivals` have imitated what they can of its effect."""
-    doubts = np.full(len(KEYS), np.inf)
+    spreads = np.full(len(KEYS), np.inf)
     for key, effect in enumerate(effects.T):
         others = effects[:, rivals & (np.arange(len(KEYS)) != key)]
         own = effect - others @ np.linalg.lstsq(others, effect, rcond=None)[0]
         if abs(own).max() > _LEAST_SCATTER:
-            doubts[key] = _NUDGE * scatter / np.linalg.norm(own)
-    return np.where(doubts < _DOUBT, doubts, np.inf)
+            spreads[key] = _NUDGE * scatter / np.linalg.norm(own)
+    return np.where(spreads < _MOST_ERROR, spreads, np.inf)
 
 
 def worth_fitting(fit: Fit) -> np.ndarray:
@@ -39,7 +39,7 @@ def weigh(fit: Fit, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     steps = -_NUDGE * fit.values
     steps[:, LATENCY] = _NUDGE * np.maximum(fit.values[:, LATENCY], 0.1 * fit.quickest)
     effects = fit.effects(steps, errors, fit.turns)
-    doubts, given_others = np.full(steps.shape, np.inf), np.zeros(steps.shape, bool)
+    spreads, given_others = np.full(steps.shape, np.inf), np.zeros(steps.shape, bool)
     worth = worth_fitting(fit)
     for player in np.flatnonzero(fit.free.any(axis=1)):
         seen, parts, varied = ~np.isnan(errors[:, :, player]), [], False
@@ -52,11 +52,11 @@ def weigh(fit: Fit, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         own, misses = np.concatenate(parts), abs(errors[:, :, player][seen])
         spare = max(len(misses) - len(KEYS), 1) / len(misses)
         scatter = max(1.25 * float(misses.mean()) / spare**0.5, _LEAST_SCATTER)
-        visible = np.isfinite(_doubts(own, scatter, np.zeros(len(KEYS), bool)))
+        visible = np.isfinite(_standard_errors(own, scatter, np.zeros(len(KEYS), bool)))
         of_latency = np.arange(len(KEYS)) == LATENCY
         # One size could be all latency, with a rate that does not show, but as well the other way round.
-        doubts[player] = _doubts(own, scatter, visible | of_latency) if varied else np.inf
-        if (unfixed := np.isinf(doubts[player]))[LATENCY]:
+        spreads[player] = _standard_errors(own, scatter, visible | of_latency) if varied else np.inf
+        if (unfixed := np.isinf(spreads[player]))[LATENCY]:
             wanted = worth[player]
-            given_others[player] = wanted & unfixed & np.isfinite(_doubts(own, scatter, visible & wanted))
-    return doubts, given_others
+            given_others[player] = wanted & unfixed & np.isfinite(_standard_errors(own, scatter, visible & wanted))
+    return spreads, given_others

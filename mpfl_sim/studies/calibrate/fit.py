@@ -116,7 +116,7 @@ class Fit:
     def _alternate(self) -> np.ndarray:
         """The values and the openings, in turn."""
         errors = self._descend()
-        for _ in range(len(OPENINGS) * (self._model.layout.transport.tcp)):
+        for _ in OPENINGS if self._model.layout.transport.tcp else ():
             if not self._choose_openings():
                 break
             errors = self._descend()

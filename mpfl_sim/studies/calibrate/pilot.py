@@ -8,6 +8,7 @@ import pandas as pd
 from mpfl_sim.base.errors import InputError, at_key, in_source, name_numbers, name_players, printable, quoted
 from mpfl_sim.inputs.fields import Names
 from mpfl_sim.inputs.numbering import WHOLE_NUMBER, by_name, by_number
+from mpfl_sim.base.notes import Note
 from mpfl_sim.inputs.pilot_log import COLUMNS, Entry, PilotLog
 from mpfl_sim.evaluation.pilot import DOWN, UP, Script
 from mpfl_sim.scenario.model import Model
@@ -27,7 +28,7 @@ class Pilot:
 
     def __init__(self, log: PilotLog, model: Model, joined: bool = False) -> None:
         self.joined = joined
-        self.name, self.players, self.warnings = printable(log.name), model.game.players, [n.text for n in log.warnings]
+        self.name, self.players, self.warnings = printable(log.name), model.game.players, list(log.warnings)
         for fault, lines in log.left_out.items():
             self.leave_out(fault, lines)
         rows = pd.DataFrame(log.entries, columns=Entry._fields)
@@ -47,7 +48,11 @@ class Pilot:
         self._compute = np.nan_to_num(np.where(np.isnan(compute), self._grid("local_steps") * usual, compute))
 
     def leave_out(self, fault: str, lines: Iterable[float]) -> None:
-        self.warnings.append(f"{self.name}, {name_numbers('line', sorted({*map(int, lines)}))}: {fault} is left out.")
+        place = f"{self.name}, {name_numbers('line', sorted({*map(int, lines)}))}"
+        self.warnings.append(Note("left-out", f"{place}: {fault} is left out."))
+
+    def _warn(self, code: str, text: str) -> None:
+        self.warnings.append(Note(code, f"{self.name} {text}"))
 
     def _numbers(self, first_lines: dict[str, int], model: Model) -> dict[str, int]:
         """The player that each label stands for: by its name, else by its number, else by its site."""
@@ -64,7 +69,7 @@ class Pilot:
                     players[label] = own[Names(own, "a player's name").find(label)]
             return players
         if numbering.first:
-            self.warnings.append(f"{self.name} counts the players from 1, so its player 1 is player 0 here.")
+            self._warn("counted-from-one", "counts the players from 1, so its player 1 is player 0 here.")
         for label, line in first_lines.items():
             if numbering.players.get(label) not in range(self.players):
                 raise InputError(
@@ -90,10 +95,10 @@ class Pilot:
         rounds, counts = np.unique(self.rows["round"]), self.rows["player"].value_counts()
         if len(gaps := np.flatnonzero(np.diff(rounds) > 1)):
             after = name_numbers("round", rounds[gaps])
-            self.warnings.append(f"{self.name} has a gap after {after}. The fit uses those that it has.")
+            self._warn("gap", f"has a gap after {after}. The fit uses those that it has.")
         if partial := sorted(counts.index[counts < len(rounds)]):
-            self.warnings.append(
-                f"{self.name} lacks some rounds of {name_players(partial)}. The fit uses those that it has, and the "
+            self._warn(
+                "partial", f"lacks some rounds of {name_players(partial)}. The fit uses those that it has, and the "
                 "scenario gets no event for a dropout."
             )
 

@@ -29,7 +29,7 @@ class Calibration(Stored):
     players: pd.DataFrame
     fit: pd.DataFrame
 
-    def describe(self) -> list[str]:
+    def sentences(self) -> list[str]:
         summary = self.summary
         count, unknown = len(summary["players"]), len(summary["undetermined"])
         share = f"{len(FITTED) * count - unknown:,} of the {len(FITTED) * count:,}" if unknown else "all the"
@@ -37,5 +37,4 @@ class Calibration(Stored):
         if summary["fit_error"] is not None:
             transfers = counted(summary["transfers"], "logged transfer")
             answer += f": with them, {transfers} come out {summary['fit_error']:.1%} off on average"
-        lines = [f"{answer}.", f"The fit is through the {summary['transport']} transport."]
-        return [*lines, *(f"Warning: {text}" for text in summary["warnings"])]
+        return [f"{answer}.", f"The fit is through the {summary['transport']} transport."]

@@ -1,6 +1,6 @@
 """`calibrate`: the latencies, rates and step times that explain the log of a pilot run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,12 @@ from mpfl_sim.inputs.naming import NamesColumns
 from mpfl_sim.inputs.pilot_log import PilotLog, read_pilot_log
 from mpfl_sim.results.folder import header, strict
 from mpfl_sim.scenario import Scenario, override
-from mpfl_sim.scenario.file_warnings import file_warnings
+from mpfl_sim.scenario.warnings import network_warnings
+from mpfl_sim.base.notes import warning_keys
+from mpfl_sim.studies.calibrate import warnings
 from mpfl_sim.scenario.loading import Source, read
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.saving import SavedScenario
-from mpfl_sim.scenario.warnings import doubts
 from mpfl_sim.studies.calibrate.evidence import one_size, weigh, worth_fitting
 from mpfl_sim.studies.calibrate.fit import KEYS, LATENCY, Fit
 from mpfl_sim.studies.calibrate.pilot import DIRECTIONS, Pilot
@@ -27,15 +28,8 @@ from mpfl_sim.studies.calibrate.result import Calibration, name_keys
 
 _EXACT = 1e-3  # an error that leaves nothing to explain
 _STRAY = 4  # times off the fit
-_POOR, _CONTRARY = 0.1, 0.15  # a mean error, and a rise in one
-_ROUGH = 0.05  # a relative standard error
 _SCATTER = 0.02  # of the step times, from which they are kept as a distribution
 _MOST_VALUES = 100  # in that distribution
-_CROWDED = (
-    "The players could fill a link that they share, such as the server's. That hides their own rates, so those near "
-    "or above their share of it may be far off, however close the fit. Log rounds in which one player at a time has "
-    "a large message."
-)
 
 
 def calibrate(
@@ -82,24 +76,20 @@ def calibrate(
         "rows": len(pilot.rows),
         "transfers": np.isfinite(errors).sum(),
         "transport": model.scenario.network.transport,
-        "assumptions": _assumptions(model, pilot),
-        "warnings": [
-            *pilot.warnings,
-            *_gaps(pilot, unknown, resting),
-            *_rough(spreads),
-            *[_CROWDED] * (not exact and not pilot.takes_turns and fit.crowded()),
-            *_misfits(model, best, _means(errors)),
-            *_flattened(model, settings),
-            *_of_the_network(model),
-        ],
+        "assumptions": list(_assumptions(model, pilot)),
+        **warning_keys(
+            [
+                *pilot.warnings,
+                *warnings.gaps(pilot, unknown, resting),
+                *warnings.rough(spreads),
+                *([warnings.CROWDED] if not exact and not pilot.takes_turns and fit.crowded() else []),
+                *warnings.misfits(model, best, _means(errors)),
+                *warnings.flattened(model, settings),
+                *network_warnings(model),
+            ]
+        ),
     }
     return Calibration(strict(summary), SavedScenario.to_edit(fitted), players, _beside(pilot, errors, players))
-
-
-def _of_the_network(model: Model) -> list[str]:
-    """Those of the scenario's warnings that bear on a fit."""
-    of_files = [note.text for note in file_warnings(model)]
-    return [t for t in doubts(model) if t in of_files or t.startswith(("network.", "players.")) or "route" in t]
 
 
 def _refuse_unfit(scenario: Scenario) -> None:
@@ -135,7 +125,7 @@ def _free_the_determined(fit: Fit, errors: np.ndarray, fixed: np.ndarray) -> np.
         before, again = fit.values.copy(), fit.run()
         conditional &= weigh(fit, again)[1]
         # Where the scenario's value cannot be true, nothing can rest on it.
-        worse = _means(again) > _means(errors) + _CONTRARY
+        worse = _means(again) > _means(errors) + warnings.CONTRARY
         fit.values[worse], conditional[worse] = before[worse], False
     fit.free = fixed | conditional
     return conditional
@@ -203,72 +193,15 @@ def _beside(pilot: Pilot, errors: np.ndarray, players: pd.DataFrame) -> pd.DataF
     return table.reindex(columns=transfers.columns).sort_values(["line", "kind"], ignore_index=True)
 
 
-def _gaps(pilot: Pilot, unknown: dict[str, list[int]], resting: dict[str, list[int]]) -> list[str]:
-    warnings, absent = [], sorted(set(range(pilot.players)) - set(pilot.rows["player"]))
-    if absent:
-        warnings.append(f"{pilot.name} has no rows for {name_players(absent)}, so the scenario's values stay there.")
-    if open_keys := name_keys({key: sorted(set(own) - set(absent)) for key, own in unknown.items()}):
-        sizes = (
-            own.dropna().to_numpy() for way in DIRECTIONS for _, own in pilot.rows.groupby("player")[f"{way}_bytes"]
-        )
-        cause = (
-            "It has one size of message only, which cannot tell latency from rate."
-            if all(map(one_size, sizes))
-            else "Its messages are too few or too alike, or too small to fill the link, or a slower link hides it."
-        )
-        warnings.append(
-            f"The log cannot fix {open_keys}, so the scenario's values stay. {cause} "
-            "Log messages of about 1 kB, and others that take a second or more."
-        )
-    if resting_keys := name_keys(resting):
-        warnings.append(
-            f"The fit of {resting_keys} rests on those values, and holds only for messages of the log's size."
-        )
-    return warnings
-
-
-def _rough(spreads: np.ndarray) -> list[str]:
-    rough = np.isfinite(spreads) & (spreads > _ROUGH)
-    keys = name_keys({key: np.flatnonzero(rough[:, place]).tolist() for place, key in enumerate(KEYS)})
-    warning = (
-        f"The log fixes {keys} only roughly, with a standard error of up to {spreads[rough].max(initial=0):.0%}. "
-        "Log more rounds, over a wider range of sizes."
+def _assumptions(model: Model, pilot: Pilot) -> Iterator[str]:
+    yield "The pilot ran under a barrier: each round's downloads set out together, and an upload follows its computing."
+    yield (
+        f"The server's links, the map and the {model.scenario.network.transport} transport are the scenario's. "
+        "A player's latency is what is left after theirs."
     )
-    return [warning] * bool(keys)
-
-
-def _misfits(model: Model, best: np.ndarray, final: np.ndarray) -> list[str]:
-    """`best` are the players' errors with every value fitted, and `final` with the scenario's for those unknown."""
-    warnings = []
-    if len(contrary := np.flatnonzero(final > best + _CONTRARY)):
-        warnings.append(
-            f"The log contradicts the values kept for {name_players(contrary)}: with them its transfers are off by up "
-            f"to {final[contrary].max():.0%} on average. Correct those values, and calibrate again."
-        )
-    if len(poor := np.flatnonzero(best > _POOR)):
-        other = {"ideal": "tcp", "tcp": "packet"}.get(model.scenario.network.transport)
-        warnings.append(
-            f"The fit is poor for {name_players(poor)}, off by up to {best[poor].max():.0%} on average. The links may "
-            "vary, or the scenario's server or map may not be the pilot's."
-            + f' Try network.transport = "{other}".'
-            * bool(other)
-        )
-    return warnings
-
-
-def _flattened(model: Model, settings: dict[str, dict[int, Any]]) -> list[str]:
-    varied = {key: [p for p in settings[key] if not isinstance(model.deployment.fleet.values[key][p], float)] for key in KEYS}
-    keys = name_keys(varied)
-    return [f"The scenario's trace or distribution is replaced by one fitted value for {keys}."] * bool(keys)
-
-
-def _assumptions(model: Model, pilot: Pilot) -> list[str]:
-    played, logged = len(set(pilot.rounds)), pilot.rows["round"].nunique()
-    return [
-        "The pilot ran under a barrier: each round's downloads set out together, and an upload follows its computing.",
-        f"The server's links, the map and the {printable(model.scenario.network.transport)} transport are the "
-        "scenario's. A player's latency is what is left after theirs.",
-        *["The log joins several runs, with new connections wherever the sizes change: that fits best."] * pilot.joined,
-        *["The scenario's events did not happen during the pilot."] * bool(model.scenario.events),
-        *[f"The links are fitted on {played:,} of the {logged:,} rounds, spread over their sizes."] * (played < logged),
-    ]
+    if pilot.joined:
+        yield "The log joins several runs, with new connections wherever the sizes change: that fits best."
+    if model.scenario.events:
+        yield "The scenario's events did not happen during the pilot."
+    if (played := len(set(pilot.rounds))) < (logged := pilot.rows["round"].nunique()):
+        yield f"The links are fitted on {played:,} of the {logged:,} rounds, spread over their sizes."

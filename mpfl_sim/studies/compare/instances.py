@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from mpfl_sim.base.errors import InputError, quoted
-from mpfl_sim.results.folder import strict
+from mpfl_sim.results.folder import TIME, strict
+from mpfl_sim.evaluation.estimate import WITH_ENDS
+from mpfl_sim.evaluation.ties import Ratio, in_order
+from mpfl_sim.base.notes import Note, grouped, warning_keys, warnings_of
 from mpfl_sim.scenario import Scenario, override
-from mpfl_sim.studies.compare.result import Comparison
+from mpfl_sim.studies.compare.result import Comparison, ranking_table
 
 MAX_INSTANCES = 1000
-_TIME = "time_to_epsilon_s"
 _MEANS = ("rounds_to_epsilon", "bytes_to_epsilon", "money_to_epsilon", "energy_to_epsilon_j", "step_size")
 
 Entries = Mapping[str, Scenario]
@@ -38,19 +40,19 @@ def draw_instances(entries: Entries, count: Any) -> Iterator[dict[str, Scenario]
     return map(instance, range(count))
 
 
-def _geometric(values: pd.Series) -> tuple[float | None, float | None, float | None]:
+def _geometric(values: pd.Series) -> Ratio:
     """The mean and its 95% t interval, on a log scale. There is none if any instance lacks the value."""
     from scipy.special import stdtrit
 
     if values.isna().any():
-        return None, None, None
+        return Ratio()
     if len(values) == 1 or not values.all():
-        return values.min(), None, None
+        return Ratio(values.min())
     logs = np.log(values.to_numpy(float))
     if values.nunique() == 1:
-        return (values.iloc[0],) * 3
+        return Ratio(values.iloc[0], (values.iloc[0],) * 2)
     mean, margin = logs.mean(), stdtrit(len(logs) - 1, 0.975) * logs.std(ddof=1) / np.sqrt(len(logs))
-    return np.exp(mean), np.exp(mean - margin), np.exp(mean + margin)
+    return Ratio(np.exp(mean), (np.exp(mean - margin), np.exp(mean + margin)))
 
 
 def _row(name: str, own: pd.DataFrame) -> dict[str, Any]:
@@ -61,8 +63,8 @@ def _row(name: str, own: pd.DataFrame) -> dict[str, Any]:
         where = f"It missed on {len(missed):,} of {len(own):,} instances, first at game.seed = {seed}."
         row["advice"] = f"{where} {row['advice']}"
     row |= {key: _geometric(own[key])[0] for key in _MEANS}
-    for key, ends in ((_TIME, "time_to_epsilon_ci_{}_s"), ("speedup", "speedup_ci_{}")):
-        row |= dict(zip((key, ends.format("low"), ends.format("high")), _geometric(own[key]), strict=True))
+    row |= dict(zip(WITH_ENDS, _geometric(own[TIME]).columns("").values(), strict=True))
+    row |= _geometric(own["speedup"]).columns("speedup")
     steps = own["local_steps"]
     row["local_steps"] = int(steps.iloc[0]) if steps.notna().all() and steps.nunique() == 1 else None
     return row | {"name": name, "instances_reached": len(own) - len(missed)}
@@ -77,21 +79,19 @@ def combine(comparisons: list[Comparison], seeds: list[dict[str, int]]) -> Compa
     table.insert(0, "game_seed", [seeds[row.instance][row.name] for row in table.itertuples()])
     table.insert(0, "instance", table.pop("instance"))
     rows = [_row(name, own) for name, own in table.groupby("name", sort=False)]
-    rows.sort(key=lambda row: (-row["instances_reached"], row["target"] != "equilibrium", row[_TIME] or 0))
-    times = table.pivot(index="instance", columns="name", values=_TIME)
+    rows = in_order(rows, lambda row: row[TIME] or 0)
+    rows.sort(key=lambda row: (-row["instances_reached"], row["target"] != "equilibrium"))
+    times = table.pivot(index="instance", columns="name", values=TIME)
     for rank, row in enumerate(rows, 1):
         row |= {"rank": rank, "tied_with_next": False}
     for ahead, behind in pairwise(rows):
-        ratio, low, _ = _geometric(times[behind["name"]] / times[ahead["name"]])
-        ahead["tied_with_next"] = bool(ratio and ahead["target"] == behind["target"] and (low or ratio) <= 1 + 1e-9)
+        ratio = _geometric(times[behind["name"]] / times[ahead["name"]])
+        ahead["tied_with_next"] = bool(ahead["target"] == behind["target"] and ratio.is_tie)
 
-    warnings = ["One instance gives no interval. Raise --instances."] * (count == 1)
-    for text in dict.fromkeys(text for one in comparisons for text in one.warnings):
-        holders = [str(number) for number, one in enumerate(comparisons) if text in one.warnings]
-        warnings.append(text if len(holders) == count else f"On instance {', '.join(holders)}: {text}")
+    each = {str(number): warnings_of(one.summary) for number, one in enumerate(comparisons)}
+    warnings = grouped(each, lambda numbers: f"On instance {', '.join(numbers)}")
+    if count == 1:
+        warnings.insert(0, Note("one-instance", "One instance gives no interval. Raise --instances."))
     trials = max(one.trials for one in comparisons)
-    summary = strict(first.summary | {"instances": count, "trials": trials, "ranking": rows, "warnings": warnings})
-    numbers = first.ranking.select_dtypes("number").columns
-    ranking = pd.DataFrame(summary["ranking"])
-    ranking[numbers] = ranking[numbers].apply(pd.to_numeric)
-    return replace(first, summary=summary, ranking=ranking, instances=table)
+    summary = strict(first.summary | {"instances": count, "trials": trials, "ranking": rows} | warning_keys(warnings))
+    return replace(first, summary=summary, ranking=ranking_table(summary["ranking"]), instances=table)

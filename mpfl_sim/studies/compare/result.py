@@ -8,6 +8,8 @@ import pandas as pd
 
 from mpfl_sim.base.errors import counted, quoted
 from mpfl_sim.base.units import short
+from mpfl_sim.evaluation.ties import tied
+from mpfl_sim.results.folder import TIME
 from mpfl_sim.results.stored import Stored
 from mpfl_sim.results.text import duration
 
@@ -17,6 +19,13 @@ def ratio_text(ratio: float, low: float | None, high: float | None) -> str:
     if low is None or high is None or short(low) == short(high):
         return f"{short(ratio)}×"
     return f"{short(ratio)}× (95%: {short(low)}× to {short(high)}×)"
+
+
+def ranking_table(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    table = pd.DataFrame(rows)
+    numbers = table.columns.difference(["rank", "name", "outcome", "advice", "target", "tied_with_next", "currency"])
+    table[numbers] = table[numbers].apply(pd.to_numeric)  # a column of None alone would stay text
+    return table
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -29,14 +38,15 @@ class Comparison(Stored):
     curves: pd.DataFrame
     instances: pd.DataFrame | None = None  # the ranking on each, where there were several
 
-    def describe(self) -> list[str]:
+    def sentences(self) -> list[str]:
         rows = self.summary["ranking"]
         pairs = [(ahead, behind) for ahead, behind in pairwise(rows) if ahead["tied_with_next"]]
         ties, count = [], self.summary.get("instances")
         evidence = "instances" if count else "trials"
         for same, remark in ((True, "take the same time"), (False, f"cannot be told apart with these {evidence}")):
-            names = [f"{quoted(a['name'])} and {quoted(b['name'])}" for a, b in pairs if _same(a, b) == same]
-            ties += [f"These {remark}: {'; '.join(names)}."] * bool(names)
+            names = [f"{quoted(a['name'])} and {quoted(b['name'])}" for a, b in pairs if tied(a[TIME], b[TIME]) == same]
+            if names:
+                ties.append(f"These {remark}: {'; '.join(names)}.")
         misses = [
             f"{quoted(row['name'])} did not reach ε ({row['outcome']}). {row['advice'] or ''}".strip()
             for row in rows
@@ -47,7 +57,7 @@ class Comparison(Stored):
             if count
             else []
         )
-        return [self._answer(), *means, *ties, *misses, *(f"Warning: {text}" for text in self.summary["warnings"])]
+        return [self._answer(), *means, *ties, *misses]
 
     def _answer(self) -> str:
         rows, goal = self.summary["ranking"], f"ε = {short(self.summary['epsilon'])}"
@@ -55,7 +65,7 @@ class Comparison(Stored):
         if first["outcome"] != "reached":
             return f"None of the {len(rows)} scenarios reached {goal}."
         place = "joint first" if first["tied_with_next"] else "first"
-        lead = f"{quoted(first['name'])} is {place} to {goal}, after {duration(first['time_to_epsilon_s'])}"
+        lead = f"{quoted(first['name'])} is {place} to {goal}, after {duration(first[TIME])}"
         if first["target"] != "equilibrium":
             lead += " (to fedavg's own target, not to the equilibrium)"
         if first is baseline:
@@ -66,7 +76,3 @@ class Comparison(Stored):
             return f"{lead}."
         speedup = ratio_text(first["speedup"], first["speedup_ci_low"], first["speedup_ci_high"])
         return f"{lead}: {speedup} as fast as {quoted(baseline['name'])}."
-
-
-def _same(one: dict[str, Any], other: dict[str, Any]) -> bool:
-    return bool(abs(one["time_to_epsilon_s"] - other["time_to_epsilon_s"]) <= 1e-9 * one["time_to_epsilon_s"])

@@ -2,30 +2,31 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
+from math import inf
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from mpfl_sim.base.errors import InputError, quoted, suggest
-from mpfl_sim.base.progress import Show, quiet, reporting
-from mpfl_sim.evaluation.precision import Tried, refine, width, with_trials
-from mpfl_sim.evaluation.step_size import settle_step
-from mpfl_sim.results import Result
+from mpfl_sim.base.notes import Note, warning_keys
+from mpfl_sim.base.progress import Show, quiet
+from mpfl_sim.evaluation.estimate import WITH_ENDS, Estimate
+from mpfl_sim.evaluation.evaluator import Evaluator, announce_length
+from mpfl_sim.evaluation.precision import Tried, refine, width
+from mpfl_sim.evaluation.ties import Ratio, in_order
+from mpfl_sim.evaluation.workers import Workers
 from mpfl_sim.results.folder import header, strict
+from mpfl_sim.results.mean_curve import mean_curves
 from mpfl_sim.scenario import Scenario, override
-from mpfl_sim.scenario.loading import Source, merge, read
+from mpfl_sim.scenario.loading import Source, merge, read, variants_of
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.simulation.packet_check import add_check, checked_sides
 from mpfl_sim.studies.compare.instances import combine, draw_instances
-from mpfl_sim.studies.compare.result import Comparison
-from mpfl_sim.studies.contest import changed, require_epsilon, same_game, same_goal
-from mpfl_sim.studies.curves import Resampled, mean_curves
-from mpfl_sim.studies.run import announce_length, run_model
+from mpfl_sim.studies.compare.result import Comparison, ranking_table
+from mpfl_sim.studies.contest import by_entry, changed, drift, require_epsilon, shared_facts
 
-_TIME = "time_to_epsilon_s"
-_COSTS = ("money_to_epsilon", "currency", "energy_to_epsilon_j")
+_COSTS = ("rounds_to_epsilon", "bytes_to_epsilon", "money_to_epsilon", "currency", "energy_to_epsilon_j")
 
 
 def compare(
@@ -34,14 +35,17 @@ def compare(
     tune_step: bool = False,
     instances: int | None = None,
     overrides: Mapping[str, Any] | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
     progress: Show = quiet,
 ) -> Comparison:
     """Rank several scenarios, or one and its `[variants]`, by their time to ε.
 
     `baseline` names the entry that speed-ups refer to, by default the first. `tune_step` gives each entry its
     own best step. `instances` repeats it all on so many values of `game.seed`, and gives geometric means.
-    `overrides` apply to all, as in `load`.
+    `overrides` apply to all, as in `load`. `jobs` and `scheduler` are as in `sweep`.
     """
+    workers = Workers(jobs, scheduler)
     groups: list[Any] = [
         [given] if isinstance(given, str | Path | Mapping | Scenario) else given for given in scenarios
     ]
@@ -51,10 +55,11 @@ def compare(
     if baseline not in entries:
         raise InputError(f"there is no entry {quoted(baseline)}. {suggest(baseline, entries)}", "baseline")
     if instances is None:
-        return _contest(entries, baseline, progress)
+        return _contest(entries, baseline, Evaluator(progress, workers))
     comparisons, seeds = [], []
     for number, drawn in enumerate(draw_instances(entries, instances), 1):
-        comparisons.append(_contest(drawn, baseline, _headed(progress, f"Instance {number} of {instances}")))
+        evaluator = Evaluator(_headed(progress, f"Instance {number} of {instances}"), workers)
+        comparisons.append(_contest(drawn, baseline, evaluator))
         seeds.append({name: scenario.game.seed for name, scenario in drawn.items()})
     return combine(comparisons, seeds)
 
@@ -63,37 +68,34 @@ def _headed(show: Show, heading: str) -> Show:
     return lambda text: show(f"{heading}. {text}")
 
 
-def _contest(entries: dict[str, Scenario], baseline: str, progress: Show) -> Comparison:
+def _contest(entries: dict[str, Scenario], baseline: str, evaluator: Evaluator) -> Comparison:
     models, warnings = _level(entries, baseline)
-    announce_length(*models.values())
-    models = {name: settle_step(model, reporting(progress, name)) for name, model in models.items()}
+    announce_length(models.values())
 
-    def attempt(trials: int) -> Tried[tuple[dict[str, Result], list[dict[str, Any]]]]:
-        results = {
-            name: run_model(with_trials(model, trials), reporting(progress, name), alone=False)
-            for name, model in models.items()
-        }
-        rows = _ranking(results, baseline)
+    def attempt(trials: int) -> Tried[tuple[dict[str, Estimate], list[dict[str, Any]]]]:
+        work = ((partial(Evaluator.run, task=name), model.with_trials(trials)) for name, model in models.items())
+        runs = {name: run.paired() for name, run in zip(models, evaluator.map(work), strict=True)}
+        rows = _ranking(runs, baseline)
         widths = (width(row["speedup"], (row["speedup_ci_low"], row["speedup_ci_high"])) for row in rows)
-        return (results, rows), max(filter(None, widths), default=None), [run.summary for run in results.values()]
+        # A step that was searched for stays as it is, with more trials.
+        for name, model in models.items():
+            if model.learning.searched:
+                warning = next((note for note in runs[name].warnings if note.code == "no-step"), None)
+                models[name] = model.with_step(runs[name].step_size, True, warning)
+        return (runs, rows), max(filter(None, widths), default=None), [run.run.summary for run in runs.values()]
 
-    (results, rows), shortfall = refine(list(models.values()), attempt, "A speed-up")
-    reference, winner = results[baseline], rows[0]["name"]
-    for name in dict.fromkeys((winner, baseline)):
-        add_check(models[name], results[name].summary)
+    (runs, rows), shortfall = refine(list(models.values()), attempt, "A speed-up")
+    own = {name: [*run.warnings, *drift(models[name].scenario, run.run.summary)] for name, run in runs.items()}
+    results = {name: run.run for name, run in runs.items()}
     summary = {
-        **header("compare", reference.name),
+        **header("compare", results[baseline].name),
         "baseline": baseline,
-        **{key: reference.summary[key] for key in ("epsilon", "error", "seed")},
-        **checked_sides(results[winner].summary, reference.summary),
+        **shared_facts(runs[rows[0]["name"]], runs[baseline]),
         "trials": max(result.summary["trials"] for result in results.values()),
         "ranking": rows,
-        "warnings": warnings + shortfall + own_warnings(results),
+        **warning_keys(warnings + shortfall + by_entry(own)),
     }
-    table = pd.DataFrame(rows)
-    numbers = table.columns.difference(["rank", "name", "outcome", "advice", "target", "tied_with_next", "currency"])
-    table[numbers] = table[numbers].apply(pd.to_numeric)  # a column of None alone would stay text
-    return Comparison(strict(summary), reference.scenario, table, mean_curves(results))
+    return Comparison(strict(summary), results[baseline].scenario, ranking_table(rows), mean_curves(results))
 
 
 def _entries(sources: list[Source], overrides: dict[str, Any]) -> dict[str, Scenario]:
@@ -104,10 +106,10 @@ def _entries(sources: list[Source], overrides: dict[str, Any]) -> dict[str, Scen
         # A variant that changes nothing is the scenario's own name for its base.
         unnamed = "base" if "base" not in base.variants else base.name
         first = next((name for name, own in base.variants.items() if not own), unnamed)
-        variants = {name: own for name, own in base.variants.items() if own or name != first}
+        variants = {name: own for name, own in variants_of(base).items() if base.variants[name] or name != first}
         names = [first, *variants]
         loaded += [
-            changed(sources[0], merge(own, overrides), f"with variant {quoted(name)}").scenario
+            changed(base, own, f"with variant {quoted(name)}").scenario
             for name, own in variants.items()
         ]
     else:  # copies of one file often keep its name
@@ -124,86 +126,54 @@ def _entries(sources: list[Source], overrides: dict[str, Any]) -> dict[str, Scen
     return dict(zip(names, loaded, strict=True))
 
 
-def _level(entries: dict[str, Scenario], baseline: str) -> tuple[dict[str, Model], list[str]]:
+def _level(entries: dict[str, Scenario], baseline: str) -> tuple[dict[str, Model], list[Note]]:
     """Put all on the baseline's seed and on the same trials, and say what still makes the contest uneven."""
-    reference = entries[baseline]
-    for name, scenario in entries.items():
+    for scenario in entries.values():
         require_epsilon(scenario, "compare")
-        if not same_goal(scenario, reference):
-            raise InputError(
-                f"{quoted(name)} and {quoted(baseline)} differ in stop.epsilon or stop.error, so their times do not "
-                "compare. Give all the same, as with --set stop.epsilon=1e-4."
-            )
     given = {name: Model.of(scenario) for name, scenario in entries.items()}
+    first, seed = given[baseline], entries[baseline].seed
     trials = max((model.trials for model in given.values() if model.random), default=1)
     models, warnings = {}, []
     for name, model in given.items():
-        scenario = model.scenario
-        changes = {"seed": reference.seed, "trials": trials if model.random else 1, "output": None}
-        models[name] = Model.of(override(scenario, changes))
-        if not model.random or (scenario.seed, model.trials) == (reference.seed, trials):
-            models[name].scenario._stored = scenario._stored  # it is still the run that its folder holds
-        if model.random and (scenario.seed != reference.seed or scenario.trials not in (None, trials)):
-            warnings.append(f"{quoted(name)} ran with seed = {reference.seed} and trials = {trials}, as all did.")
-        if model.deployment.prices and given[baseline].prices and model.deployment.currency != given[baseline].currency:
-            warnings.append(f"{quoted(name)} has another currency than {quoted(baseline)}, and nothing is converted.")
-        if not same_game(scenario, reference):
-            warnings.append(f"{quoted(name)} plays another game than {quoted(baseline)}, so it has another problem.")
-        if scenario.algorithm.shares_model != reference.algorithm.shares_model:
-            warnings.append(
-                f"{quoted(name)} and {quoted(baseline)} have different targets, as fedavg seeks no equilibrium. "
-                "There is no speed-up between them, and fedavg ranks after those that reached the equilibrium."
+        scenario, both = model.scenario, f"{quoted(name)} and {quoted(baseline)}"
+        if model.problem.goal != first.problem.goal:
+            raise InputError(
+                f"{both} differ in stop.epsilon or stop.error, so their times do not compare. Give all the same, as "
+                "with --set stop.epsilon=1e-4."
             )
+        models[name] = Model.of(override(scenario, {"seed": seed, "trials": trials if model.random else 1, "output": None}))
+        if not model.random or (scenario.seed, model.trials) == (seed, trials):
+            models[name].scenario._earlier = scenario._earlier  # it is still the run that its folder holds
+        if model.random and (scenario.seed != seed or scenario.trials not in (None, trials)):
+            warnings.append(Note("levelled", f"{quoted(name)} ran with seed = {seed} and trials = {trials}, as all did."))
+        priced = [side.deployment.currency for side in (model, first) if side.deployment.prices]
+        if len(set(priced)) > 1:
+            warnings.append(Note("other-currency", f"{both} have different currencies, and nothing is converted."))
+        if model.problem.game != first.problem.game:
+            warnings.append(Note("other-game", f"{both} play different games, so they have different problems."))
+        if model.problem.target != first.problem.target:
+            text = (
+                f"{both} have different targets, as fedavg seeks no equilibrium. There is no speed-up between them, "
+                "and fedavg ranks after those that reached the equilibrium."
+            )
+            warnings.append(Note("other-target", text))
     return models, warnings
 
 
-def _ranking(results: dict[str, Result], baseline: str) -> list[dict[str, Any]]:
-    resampled = {name: Resampled(result) for name, result in results.items()}
+def _ranking(runs: dict[str, Estimate], baseline: str) -> list[dict[str, Any]]:
+    def speedup(name: str, over: str) -> Ratio:
+        return runs[over].over(runs[name]) if runs[name].run.target == runs[over].run.target else Ratio()
 
-    def speedup(name: str, over: str) -> tuple[float | None, list[float] | None]:
-        if results[name].target != results[over].target:
-            return None, None
-        if name == over and results[name].outcome == "reached":
-            return 1.0, [1.0, 1.0]
-        return resampled[over].ratio_to(resampled[name], _TIME)
+    def figure(name: str) -> float:
+        run = runs[name]
+        return run.time if run.reached else inf if run.outcome == "diverged" else run.run.final_error
 
-    def place(name: str) -> tuple[bool, bool, float]:
-        result, missed = results[name], results[name].outcome != "reached"
-        error = float("inf") if result.outcome == "diverged" else result.final_error
-        return missed, result.target != "equilibrium", error if missed else result.summary[_TIME]
-
-    def tied(name: str, behind: str | None) -> bool:
-        ratio, interval = speedup(name, behind) if behind is not None else (None, None)
-        return ratio is not None and (interval or [ratio])[0] <= 1 + 1e-9
-
-    rows = []
-    for rank, (name, behind) in enumerate(pairwise([*sorted(results, key=place), None]), 1):
-        assert name is not None
-        summary, (ratio, interval) = results[name].summary, speedup(name, baseline)
-        rows.append(
-            {"rank": rank, "name": name, "outcome": summary["outcome"], _TIME: summary[_TIME]}
-            | _ends("time_to_epsilon_ci_{}_s", summary["time_to_epsilon_ci_s"])
-            | {key: summary[key] for key in ("rounds_to_epsilon", "bytes_to_epsilon", *_COSTS)}
-            | {"speedup": ratio}
-            | _ends("speedup_ci_{}", interval)
-            | {key: summary[key] for key in ("local_steps", "step_size", "target", "advice")}
-            | {"tied_with_next": tied(name, behind)}
-        )
-    return rows
-
-
-def _ends(column: str, interval: list[float] | None) -> dict[str, float | None]:
-    low, high = interval or (None, None)
-    return {column.format("low"): low, column.format("high"): high}
-
-
-def own_warnings(results: dict[str, Result]) -> list[str]:
-    """Each is said once, after the entries that it concerns unless that is all of them."""
-    holders: dict[str, list[str]] = {}
-    for name, result in results.items():
-        for warning in result.warnings:
-            holders.setdefault(warning, []).append(name)
+    order = sorted(in_order(runs, figure), key=lambda name: (not runs[name].reached, runs[name].run.target != "equilibrium"))
     return [
-        warning if len(names) == len(results) else f"{', '.join(map(quoted, names))}: {warning}"
-        for warning, names in holders.items()
+        {"rank": rank, "name": name}
+        | runs[name].figures("outcome", *WITH_ENDS, *_COSTS)
+        | speedup(name, baseline).columns("speedup")
+        | runs[name].figures("local_steps", "step_size", "target", "advice")
+        | {"tied_with_next": behind != name and speedup(name, behind).is_tie}
+        for rank, (name, behind) in enumerate(pairwise([*order, order[-1]]), 1)
     ]

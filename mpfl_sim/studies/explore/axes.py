@@ -9,6 +9,7 @@ from mpfl_sim.base.errors import InputError
 from mpfl_sim.base.units import BitRate, Bytes, Quantity, Seconds
 from mpfl_sim.scenario import Scenario, override
 from mpfl_sim.scenario.model import Model
+from mpfl_sim.scenario.warnings import idle_factors
 from mpfl_sim.spec import to_document
 
 # On the scenario's own factor. Links differ far more between deployments than machines do.
@@ -64,12 +65,7 @@ def real_values(model: Model) -> dict[str, float]:
 
 def without_idle_factors(model: Model) -> Model:
     """A factor on unlimited rates, or on no latency, changes nothing. Without it, such points are computed once."""
-    layout = model.layout
-    idle = {
-        "scale.bandwidth": min(layout.rates) == math.inf,
-        "scale.latency": not any(node.latency.value or node.latency.draws or node.site for node in layout.nodes),
-    }
-    changes = {key: 1.0 for key, applies in idle.items() if applies and not model.deployment.events}
+    changes = {f"scale.{key}": 1.0 for key in idle_factors(model)}
     return Model.of(override(model.scenario, changes)) if changes else model
 
 

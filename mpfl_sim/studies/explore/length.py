@@ -8,7 +8,7 @@ from mpfl_sim.base.units import Seconds
 from mpfl_sim.evaluation.forecast_step import forecast_step
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.forecasting import barrier_forecaster
-from mpfl_sim.studies.stopwatch import same_on_any_network
+from mpfl_sim.evaluation.evaluator import shares_rounds
 
 _LONG_S = 180
 _UNKNOWN_ROUNDS = 300
@@ -21,10 +21,9 @@ _SAMPLES = 6
 def _seconds(model: Model) -> tuple[float, bool]:
     """For one point, and whether that rests on a guess at its rounds."""
     always = _POINT_S + _CHECKS_S * (model.scenario.network.kind.checked)
-    if same_on_any_network(model) and not model.scenario.precision:
+    if shares_rounds(model):
         return always + _PLAYER_S * model.game.players, False
-    make = barrier_forecaster(model)
-    found = forecast_step(make, model, [1] * model.game.players) if make else None
+    found = forecast_step(model, [1] * model.game.players)
     rounds = min(found[1].expected if found else _UNKNOWN_ROUNDS, model.stop.rounds)
     return always + _UPDATE_S * rounds * model.game.players * max(len(model.replicas) / 8, 1), not found
 

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from mpfl_sim.base.errors import counted, printable
 from mpfl_sim.base.units import Bytes, short
-from mpfl_sim.results.stored import Stored
+from mpfl_sim.results.gridded import Gridded, label
 from mpfl_sim.results.text import duration
-from mpfl_sim.studies.sweep.result import label
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,24 +16,18 @@ TOLERANCE = 0.1  # of an estimate, against a full run
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Exploration(Stored):
+class Exploration(Gridded):
     """`results` has a row for each point and variant, at its best τ and step. `curves` has their times at other τ."""
 
     command = "explore"
 
-    results: "pd.DataFrame"
     curves: "pd.DataFrame"
 
-    @classmethod
-    def _text_columns(cls, summary: dict[str, Any]) -> tuple[str, ...]:
-        return ("variant", *(key for key, cells in summary["grid"].items() if isinstance(cells[0], str)))
-
-    def describe(self) -> list[str]:
+    def sentences(self) -> list[str]:
         summary, best = self.summary, self.summary["best"]
         several = len(summary["variants"]) > 1
         lines = [answer(best, several), f"That is at {label({key: best[key] for key in summary['keys']})}."]
-        lines += [best["advice"]] * bool(best["advice"])
-        lines += [f"τ = 1 misses ε. {best['baseline_advice']}"] * bool(best["baseline_advice"])
+        lines += filter(None, (best["advice"], best["baseline_advice"] and f"τ = 1 misses ε. {best['baseline_advice']}"))
         counts = ", ".join(f"{count:,} {outcome}" for outcome, count in summary["outcomes"].items())
         lines.append(f"{counted(summary['points'], 'point')}, {counted(len(self.results), 'row')}: {counts}.")
         if several and summary["wins"]:
@@ -46,8 +39,9 @@ class Exploration(Stored):
         if count := summary["rows_with_own_warnings"]:
             lines.append(f"The page and the table give warnings beside the numbers of {counted(count, 'row')}.")
         own = [text for text in best["warnings"] if text not in summary["warnings"]]
-        own += [f"At τ = 1: {best['baseline_warnings']}"] * bool(best["baseline_warnings"])
-        return lines + [f"Warning: {text}" for text in own + summary["warnings"]]
+        if best["baseline_warnings"]:
+            own.append(f"At τ = 1: {best['baseline_warnings']}")
+        return lines + [f"Warning: {text}" for text in own]
 
 
 def steps_text(row: Mapping[str, Any]) -> str:
@@ -63,7 +57,7 @@ def answer(row: Mapping[str, Any], named: bool) -> str:
         return "This point could not be computed."
     if row["outcome"] != "reached":
         return f"No {'variant' if named else 'τ and step that the search tried'} reaches {goal} here."
-    about = "about " * (row["method"] == "forecast")
+    about = "about " if row["method"] == "forecast" else ""
     use = f"{variant} with {steps_text(row)}" if named else steps_text(row)
     cost = f"{about}{duration(row['time_to_epsilon_s'])} and {Bytes(row['bytes_to_epsilon']).human()}"
     if row["local_steps"] == 1:

@@ -1,7 +1,7 @@
 """Plan the grid, survey the points that the folder lacks, and confirm a few by full runs."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -10,33 +10,33 @@ from uuid import uuid4
 
 from mpfl_sim.base.errors import InputError, listed, printable
 from mpfl_sim.base.files import expanded
+from mpfl_sim.base.notes import Note, warning_keys, warnings_of
 from mpfl_sim.base.plugins import plugins_in_use
 from mpfl_sim.base.progress import Show
-from mpfl_sim.results.folder import header
+from mpfl_sim.evaluation.evaluator import announce_length
+from mpfl_sim.evaluation.grid import Grid, GridProgress, Point
+from mpfl_sim.evaluation.jobs import own_code
+from mpfl_sim.evaluation.point_store import point_key
+from mpfl_sim.evaluation.ties import in_order
+from mpfl_sim.evaluation.workers import Workers
+from mpfl_sim.results.folder import TIME, header
+from mpfl_sim.results.gridded import Row, label
 from mpfl_sim.scenario import Scenario, override
 from mpfl_sim.scenario.loading import Source, covers, flatten, merge, read
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.schema import value_list
-from mpfl_sim.studies.contest import require_epsilon, same_game, same_goal
+from mpfl_sim.studies.contest import SEARCHED, require_epsilon
 from mpfl_sim.studies.explore.axes import default_grid, own_places, real_values, without_idle_factors
 from mpfl_sim.studies.explore.commands import run_command
 from mpfl_sim.studies.explore.length import announce_grid
 from mpfl_sim.studies.explore.result import TOLERANCE, Exploration
 from mpfl_sim.studies.explore.survey import survey
 from mpfl_sim.studies.explore.table import tabulate
-from mpfl_sim.studies.run import announce_length
-from mpfl_sim.studies.stopwatch import lesson
-from mpfl_sim.studies.sweep.grid import Point, plan
-from mpfl_sim.studies.sweep.point_store import PointStore, point_key
-from mpfl_sim.studies.sweep.result import Row, label
-from mpfl_sim.studies.sweep.study import check_jobs, start_points
-from mpfl_sim.studies.sweep.tally import Publisher, Tally
-from mpfl_sim.studies.sweep.workers import Job, own_code
+from mpfl_sim.studies.sweep.grid import plan
 from mpfl_sim.studies.values import as_cells
 
-_SEARCHED = ("algorithm.local_steps", "algorithm.step_size")
 _ONLY_VARIANT = "base"
-_APART = "It has another game, target or ε than the first variant, so it is not ranked."
+_APART = Note("other-problem", "It has another game, target or ε than the first variant, so it is not ranked.")
 
 
 def explore_grid(
@@ -44,28 +44,25 @@ def explore_grid(
     out: str | Path | None,
     grid: Mapping[str, Iterable[Any]],
     overrides: Mapping[str, Any],
-    jobs: int | None,
+    workers: Workers,
     force: bool,
     progress: Show,
 ) -> Exploration:
-    check_jobs(jobs)
-    planned = _Planned(source, out, grid, overrides, progress)
-    store = None if out is None else PointStore(expanded(out), force, Exploration)
-    tally = _Exploring(planned, store)
-    with tally.kept_on_failure():
-        if missing := tally.missing():
-            from joblib import cpu_count
-
+    planned, confirmations = _Planned(source, out, grid, overrides, progress), list[Row]()
+    folder, result = None if out is None else expanded(out), partial(_result, planned, confirmations)
+    table = Grid(Exploration, planned.points, planned.plan.saved, result, folder, force)
+    with table.kept_on_failure():
+        if missing := table.progress.missing():
             models = [planned.models[number] for number in sorted(missing, key=planned.variant_of)]
-            announce_grid(models, jobs or cpu_count())
-            announce_length(*models[:1])
-            tally.gather(start_points(missing, jobs), progress)
-        tally.confirm(jobs, progress)
-    return tally.publish()
+            announce_grid(models, workers.count)
+            announce_length(models[:1])
+            table.compute(workers, progress)
+        confirmations += _confirm(planned, table, workers, progress)
+    return table.publish()
 
 
 def _searched(changes: Mapping[str, Any]) -> list[str]:
-    return [key for key in flatten(changes) if any(covers(name, key) for name in _SEARCHED)]
+    return [key for key in flatten(changes) if any(covers(name, key) for name in SEARCHED)]
 
 
 class _Planned:
@@ -96,20 +93,19 @@ class _Planned:
         named = isinstance(source, str | Path)
         self._file = str(source) if named else str(Path(out or "", "scenario.toml"))
         self._sets = self._fixed if named else {}  # the saved scenario has them already
-        self.warnings = planned.warnings + self._unused(overrides)
+        self.warnings = [*planned.warnings, *self._unused(overrides)]
 
         self.models: list[Model] = []
         self.points: list[Point] = []
         self.facts: list[Row] = []
         memories: dict[str, str] = {}  # no worker may take one from an earlier grid: a user's code may have changed
         for place in range(len(self._values)):
-            for point in (rivals := planned.points[place :: len(self._values)]):
-                model = Model.of(point.scenario)
-                self.facts.append(self._facts(point, model, rivals[0].scenario))
+            rivals = [(point, Model.of(point.scenario)) for point in planned.points[place :: len(self._values)]]
+            for point, model in rivals:
+                self.facts.append(self._facts(point, model, rivals[0][1]))
                 self.models.append(model := without_idle_factors(model))
-                job = Job(model.scenario, partial(survey, memories.setdefault(lesson(model), uuid4().hex)))
-                digest = point_key(model)
-                self.points.append(Point(point.cells, model.scenario, digest and f"best-{digest}", job))
+                task, digest = partial(survey, memories.setdefault(model.learning.key, uuid4().hex)), point_key(model)
+                self.points.append(Point({"variant": _ONLY_VARIANT} | point.cells, model.scenario, digest and f"best-{digest}", task))
 
     @staticmethod
     def _read(source: Source, grid: Mapping[str, list[Any]], overrides: Mapping[str, Any]) -> Scenario:
@@ -122,27 +118,23 @@ class _Planned:
         require_epsilon(base if base.stop.epsilon else read(source, firsts), "explore")
         return base
 
-    def _unused(self, overrides: Mapping[str, Any]) -> list[str]:
-        found = []
+    def _unused(self, overrides: Mapping[str, Any]) -> Iterator[Note]:
         if self.base.sweep and self.base.sweep != self.grid:
-            found.append("explore does not use the scenario's [sweep]. Its own axes come from --vary.")
+            yield Note("no-effect", "explore does not use the scenario's [sweep]. Its own axes come from --vary.")
         if keys := _searched(overrides):
-            found.append(f"explore searches τ and the step itself, whatever {' and '.join(keys)} was set to.")
+            yield Note("no-effect", f"explore searches τ and the step itself, whatever {' and '.join(keys)} was set to.")
         if names := [name for name, changes in self.base.variants.items() if _searched(changes)]:
-            found.append(f"explore searches τ and the step itself, whatever variant {listed(names)} sets.")
-        scenarios = [point.scenario for point in self.plan.points]
-        if any(map(own_code, scenarios)) and not plugins_in_use():
-            found.append("The commands need your own method or game. Put it in a file, and add --plugin FILE.py.")
-        return found
+            yield Note("no-effect", f"explore searches τ and the step itself, whatever variant {listed(names)} sets.")
+        if any(own_code(point.scenario) for point in self.plan.points) and not plugins_in_use():
+            text = "The commands need your own method or game. Put it in a file, and add --plugin FILE.py."
+            yield Note("no-plugin", text)
 
     @staticmethod
-    def _facts(point: Point, model: Model, first: Scenario) -> Row:
-        own = point.scenario
-        if model.learning.start_error <= (epsilon := require_epsilon(own, "explore")):
+    def _facts(point: Point, model: Model, first: Model) -> Row:
+        if model.learning.start_error <= (epsilon := require_epsilon(point.scenario, "explore")):
             problem = "the error starts under ε, so there is nothing to explore. Lower it."
-            raise InputError(problem, "stop.epsilon", f"{own._source}, at the point {label(point.cells)}")
-        same_target = own.algorithm.shares_model == first.algorithm.shares_model
-        rival = same_target and same_game(own, first) and same_goal(own, first)
+            raise InputError(problem, "stop.epsilon", f"{point.scenario._source}, at the point {label(point.cells)}")
+        rival = model.problem == first.problem
         return {"variant": _ONLY_VARIANT, **point.cells, "epsilon": epsilon, "rival": rival, **real_values(model)}
 
     def variant_of(self, number: int) -> int:
@@ -153,56 +145,41 @@ class _Planned:
         return run_command(self._file, variant, merge(self._sets, self._values[number // len(self.variants)], settings))
 
 
-class _Exploring(Publisher[Exploration]):
-    def __init__(self, planned: _Planned, store: PointStore | None) -> None:
-        self._planned = planned
-        self._confirmations: list[Row] = []
-        super().__init__(planned.points, store)
+def _confirm(planned: _Planned, table: Grid[Exploration], workers: Workers, progress: Show) -> list[Row]:
+    """Plain runs, as `run` would make them: the leading row, and the estimates at the least and the median τ.
 
-    def confirm(self, jobs: int | None, progress: Show) -> None:
-        """Plain runs, as `run` would make them: the leading row, and the estimates at the least and the median τ.
+    The least τ lies nearest the noise floor. The greatest would be the most expensive to run, and the safest.
+    """
+    rows, count = table.progress.rows, len(planned.variants)
+    reached = [number for number, row in enumerate(rows) if row["outcome"] == "reached"]
+    at_home = [number for number in reached if number // count == planned.home]
+    chosen = in_order(at_home, lambda number: rows[number][TIME])[:1]
+    others = [number for number in reached if number not in chosen]
+    others = [number for number in others if rows[number]["method"] == "forecast"] or others
+    others.sort(key=lambda number: (rows[number]["local_steps"] or math.inf, rows[number][TIME]))
+    chosen = list(dict.fromkeys(chosen + others[:1] + others[len(others) // 2 :][:1]))
 
-        The least τ lies nearest the noise floor. The greatest would be the dearest to run, and the safest.
-        """
-        planned, rows, count = self._planned, self.rows, len(self._planned.variants)
-        reached = [number for number, row in enumerate(rows) if row["outcome"] == "reached"]
-        at_home = [number for number in reached if number // count == planned.home]
-        chosen = sorted(at_home, key=lambda number: rows[number]["time_to_epsilon_s"])[:1]
-        others = [number for number in reached if number not in chosen]
-        others = [number for number in others if rows[number]["method"] == "forecast"] or others
-        others.sort(key=lambda number: (rows[number]["local_steps"] or math.inf, rows[number]["time_to_epsilon_s"]))
-        chosen = list(dict.fromkeys(chosen + others[:1] + others[len(others) // 2 :][:1]))
-        models = [Model.of(override(planned.points[number].scenario, rows[number]["settings"])) for number in chosen]
-        runs = Tally([Point({}, model.scenario, point_key(model)) for model in models], self._store)
-        if missing := runs.missing():
-            runs.gather(start_points(missing, jobs), lambda text: progress(f"Confirming by full runs. {text}"))
-        for number, run in zip(chosen, runs.rows, strict=True):
-            row, time = rows[number], run.get("time_to_epsilon_s")
-            self._confirmations.append(
-                {key: planned.facts[number][key] for key in (*planned.grid, "variant")}
-                | {key: row[key] for key in ("local_steps", "step_size", "method", "time_to_epsilon_s")}
-                | {"run_outcome": run["outcome"], "run_time_s": time}
-                | {"error": None if time is None else (row["time_to_epsilon_s"] - time) / (time or 1)}
-            )
+    models = [Model.of(override(planned.points[number].scenario, rows[number]["settings"])) for number in chosen]
+    runs = GridProgress([Point({}, model.scenario, point_key(model)) for model in models], table.store)
+    runs.compute(workers, lambda text: progress(f"Confirming by full runs. {text}"))
+    return [
+        {key: planned.facts[number][key] for key in (*planned.grid, "variant")}
+        | {key: rows[number][key] for key in ("local_steps", "step_size", "method", TIME)}
+        | {"run_outcome": run["outcome"], "run_time_s": (time := run.get(TIME))}
+        | {"error": None if time is None else (rows[number][TIME] - time) / (time or 1)}
+        for number, run in zip(chosen, runs.rows, strict=True)
+    ]
 
-    def _result(self) -> Exploration:
-        planned, rows = self._planned, []
-        for number, (facts, row) in enumerate(zip(planned.facts, self.rows, strict=True)):
-            extra = {"command": planned.command(number, row["settings"])} if "settings" in row else {}
-            rows.append(facts | row | extra | {"warnings": [_APART] * (not facts["rival"]) + row.get("warnings", [])})
-        keys = list(planned.grid)
-        doubts = [
-            f"A full run at {label({key: check[key] for key in (*keys, 'variant')})} did not bear out its row, "
-            "so others may be off too. Run a row's command before you rely on it."
-            for check in self._confirmations
-            if check["error"] is None or abs(check["error"]) > TOLERANCE
-        ]
-        facts = header("explore", planned.plan.name) | {
-            "keys": keys,
-            "grid": {key: as_cells(values) for key, values in planned.grid.items()},
-            "variants": planned.variants,
-            "reused": self.reused,
-            "confirmations": self._confirmations,
-            "warnings": doubts + planned.warnings,
-        }
-        return tabulate(facts, planned.plan.saved, rows, planned.home)
+
+def _result(planned: _Planned, confirmations: list[Row], answers: list[Row], facts: Row) -> Exploration:
+    keys, rows, warnings = list(planned.grid), [], []
+    for number, (own, row) in enumerate(zip(planned.facts, answers, strict=True)):
+        command = {"command": planned.command(number, row["settings"])} if "settings" in row else {}
+        rows.append(own | row | command | warning_keys(warnings_of(row) if own["rival"] else [_APART, *warnings_of(row)]))
+    for check in (check for check in confirmations if check["error"] is None or abs(check["error"]) > TOLERANCE):
+        text = f"A full run at {label({key: check[key] for key in (*keys, 'variant')})} did not bear out its row"
+        warnings.append(Note("not-confirmed", f"{text}, so others may be off too. Run a row's command before you rely on it."))
+    facts = header("explore", planned.plan.name) | facts | warning_keys(warnings + planned.warnings)
+    facts |= {"keys": keys, "grid": {key: as_cells(values) for key, values in planned.grid.items()}}
+    facts |= {"variants": planned.variants, "confirmations": confirmations}
+    return tabulate(facts, planned.plan.saved, rows, planned.home)

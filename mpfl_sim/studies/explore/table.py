@@ -7,18 +7,20 @@ from typing import Any
 
 import pandas as pd
 
-from mpfl_sim.results.folder import strict
+from mpfl_sim.results.folder import TIME, strict
 from mpfl_sim.scenario.saving import SavedScenario
 from mpfl_sim.studies.explore.result import Exploration
-from mpfl_sim.studies.sweep.result import Row, label
+from mpfl_sim.results.gridded import Row, label
+from mpfl_sim.evaluation.ties import in_order
+from mpfl_sim.evaluation.estimate import WITH_ENDS
+from mpfl_sim.base.notes import Note, warning_keys, warnings_of
 
 _ANSWERED = (
-    *("local_steps", "step_size", "time_to_epsilon_s", "bytes_to_epsilon", "baseline_time_s", "speedup", "method"),
-    *("baseline_method", "outcome", "rank", "rounds_to_epsilon", "time_to_epsilon_ci_low_s"),
-    "time_to_epsilon_ci_high_s",
+    *("local_steps", "step_size", TIME, "bytes_to_epsilon", "baseline_time_s", "speedup", "method"),
+    *("baseline_method", "outcome", "rank", "rounds_to_epsilon", *WITH_ENDS[1:]),
 )
 _TRAILING = ("advice", "baseline_advice", "warnings", "baseline_warnings", "command")
-_NO_COLUMN = ("version", "settings", "curve", "rival")
+_NO_COLUMN = ("warning_codes", "settings", "curve", "rival")
 
 
 def leader(rows: Sequence[Row]) -> Row:
@@ -29,7 +31,7 @@ def leader(rows: Sequence[Row]) -> Row:
 def _ranked(rows: list[Row]) -> list[Row]:
     """Times that differ only by round-off tie, and then the earlier variant leads."""
     racing = [row for row in rows if row["rival"] and row["outcome"] == "reached"]
-    for rank, row in enumerate(sorted(racing, key=lambda row: float(f"{row['time_to_epsilon_s']:.6g}")), 1):
+    for rank, row in enumerate(in_order(racing, lambda row: row[TIME]), 1):
         row["rank"] = rank
     return rows
 
@@ -43,32 +45,32 @@ def _frame(rows: list[Row], columns: Sequence[str]) -> pd.DataFrame:
 def tabulate(facts: dict[str, Any], scenario: SavedScenario, answers: Sequence[Row], home: int) -> Exploration:
     """The `answers` go point by point, and variant by variant within a point. `home` is the point to lead with."""
     keys, count = facts["keys"], len(facts["variants"])
-    rows = [dict.fromkeys((*_ANSWERED, *_TRAILING)) | {"warnings": []} | strict(answer) for answer in answers]
+    rows = [dict.fromkeys((*_ANSWERED, *_TRAILING)) | strict(answer) for answer in answers]
     points = [_ranked(rows[start : start + count]) for start in range(0, len(rows), count)]
     outcomes = Counter(row["outcome"] for row in rows)
     done = [row for row in rows if row["method"]]
-    everywhere = [text for row in done[:1] for text in row["warnings"] if all(text in r["warnings"] for r in done)]
+    everywhere = [note for row in done[:1] for note in warnings_of(row) if all(note.text in r["warnings"] for r in done)]
     summary = facts | {
         "points": len(points),
         "outcomes": dict(outcomes.most_common()),
         "best": {key: value for key, value in leader(points[home]).items() if key not in _NO_COLUMN},
         "wins": dict(Counter(row["variant"] for row in map(leader, points) if row["rank"]).most_common()),
         "estimates": sum(row["method"] == "forecast" for row in rows),
-        "rows_with_own_warnings": sum(bool({*r["warnings"]} - {*everywhere} or r["baseline_warnings"]) for r in rows),
-        "warnings": facts["warnings"] + everywhere + _failure(rows, [*keys, "variant"]),
+        "rows_with_own_warnings": sum(bool({*warnings_of(r)} - {*everywhere} or r["baseline_warnings"]) for r in rows),
+        **warning_keys(warnings_of(facts) + everywhere + _failure(rows, [*keys, "variant"])),
     }
     leading = [*keys, "variant", *_ANSWERED]
     others = [key for key in rows[0] if key not in (*leading, *_TRAILING, *_NO_COLUMN)]
     records = [row | {"warnings": " ".join(row["warnings"]) or None} for row in rows]
-    curve = ("local_steps", "time_to_epsilon_s", "method")
+    curve = ("local_steps", TIME, "method")
     curves = [row | dict(zip(curve, item, strict=True)) for row in rows for item in row.get("curve", ())]
     tables = _frame(records, [*leading, *others, *_TRAILING]), _frame(curves, [*keys, "variant", *curve])
     return Exploration(strict(summary), scenario, *tables)
 
 
-def _failure(rows: list[Row], keys: list[str]) -> list[str]:
+def _failure(rows: list[Row], keys: list[str]) -> list[Note]:
     failed = [row for row in rows if row["outcome"] == "failed"]
     return [
-        f"{len(failed):,} of the rows failed. At {label({key: row[key] for key in keys})}: {row['advice']}"
+        Note("failed", row["advice"]).about(f"{len(failed):,} of the rows failed. At {label({key: row[key] for key in keys})}")
         for row in failed[:1]
     ]

@@ -1,123 +1,140 @@
 """The runs that a search along one key makes, and what they say of its answer."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from functools import partial
+from itertools import combinations, pairwise
 from typing import Any
 
 import pandas as pd
 
-from mpfl_sim.base.errors import InputError, printable, quoted
-from mpfl_sim.base.progress import Show
-from mpfl_sim.evaluation.local_steps import Choice, Search, pick
-from mpfl_sim.results import Result
-from mpfl_sim.scenario import Scenario, override
-from mpfl_sim.scenario.loading import key_parts, merge
+from mpfl_sim.base.errors import InputError, UnknownKey, printable, quoted
+from mpfl_sim.base.notes import Note
+from mpfl_sim.evaluation.confirm import confirm
+from mpfl_sim.evaluation.estimate import Estimate
+from mpfl_sim.evaluation.evaluator import Evaluator
+from mpfl_sim.evaluation.local_steps import Search, pick
+from mpfl_sim.results.folder import TIME
+from mpfl_sim.scenario import Scenario
+from mpfl_sim.scenario.loading import merge
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.studies.contest import changed, require_epsilon, same_game, same_goal
+from mpfl_sim.studies.contest import changed, imprecise, level_trials, require_epsilon
 from mpfl_sim.studies.solve.unknown import Unknown
-from mpfl_sim.studies.stopwatch import TIMING_TABLES, Reading, Stopwatch
-from mpfl_sim.studies.tune.study import confirm_candidate
+
+Sides = Mapping[str, Mapping[str, Any]]  # the changes that make each variant. A target time has one, with no name
 
 
-class Trail:
-    """`sides` are the changes that make each variant. A target time has one side, with no name."""
+def _tuned(start: int, task: str, evaluator: Evaluator, model: Model) -> Estimate:
+    best = pick(Search(evaluator, model, choice=task).explore(start), "time")
+    return confirm(evaluator, model, best, model.trials)
 
-    def __init__(
-        self, base: Scenario, sides: Mapping[str, Mapping[str, Any]], key: str, between: Any, tune: bool, show: Show
-    ) -> None:
-        self._base, self._sides, self.key, self._tune, self._show = base, sides, key, tune, show
-        self.watch, self.warnings = Stopwatch(show), list[str]()
-        self._search = Search("time", show)
-        self.readings: dict[tuple[str, float], Reading] = {}
+
+class Evaluations:
+    def __init__(self, evaluator: Evaluator, base: Scenario, sides: Sides, key: str, between: Any, tune: bool) -> None:
+        self._evaluator, self._base, self._sides, self.key, self._tune = evaluator, base, sides, key, tune
+        self._found: dict[tuple[str, float], Estimate] = {}
+        self._local_steps: dict[tuple[str, float], list[int]] = {}
         self._constant: list[str] = []  # a side that has no such key, as a barrier has no deadline
         with suppress(TypeError, LookupError):  # `Unknown` says what is wrong with such a range
-            self._constant = [side for side in sides if self._lacks_key(side, between[0])]
-        self._constant *= len(self._constant) < len(sides)
+            if len(lacking := [side for side in sides if self._lacks_key(side, between[0])]) < len(sides):
+                self._constant = lacking
         self.unknown = Unknown.read(between, lambda value: [self._model(side, value) for side in sides])
         middle = self.unknown.setting(self.unknown.span.scan()[len(self.unknown.span.scan()) // 2])
         models = [self._model(side, middle) for side in sides]
-        self._check_level(models[0].scenario, models[-1].scenario)
-        self.watch.start(*models)
+        self.warnings = self._check_level(models[0], models[-1])
+        self._trials, counted = level_trials(evaluator, models)
+        self.runs, self.warnings = len(counted), self.warnings + imprecise(counted)
 
     def _lacks_key(self, side: str, value: Any) -> bool:
         try:
             self._model(side, value)
         except InputError as error:
-            return error.key == self.key and error.problem.startswith("unknown key")
+            return isinstance(error, UnknownKey) and error.key == self.key
         return False
 
-    def _check_level(self, first: Scenario, second: Scenario) -> None:
+    def _check_level(self, first: Model, second: Model) -> list[Note]:
         names = " and ".join(map(quoted, self._sides))
-        require_epsilon(first, "solve")
-        if not same_goal(first, second) or first.algorithm.shares_model != second.algorithm.shares_model:
+        require_epsilon(first.scenario, "solve")
+        if (first.problem.goal, first.problem.target) != (second.problem.goal, second.problem.target):
             raise InputError(f"{names} differ in their ε or their target, so their times do not compare. Level them.")
-        if not same_game(first, second):
-            self.warnings.append(f"{names} play different games, so they have different problems.")
+        other_game = Note("other-game", f"{names} play different games, so they have different problems.")
+        return [] if first.problem == second.problem else [other_game]
 
     def _model(self, side: str, setting: Any) -> Model:
         own = {} if side in self._constant else {self.key: setting}
         level = {"seed": self._base.seed, "output": None} | ({"algorithm.step_size": "tuned"} if self._tune else {})
-        label = f"with {printable(self.key)} = {quoted(setting)}" + f" in variant {quoted(side)}" * bool(side)
+        label = f"with {printable(self.key)} = {quoted(setting)}" + (f" in variant {quoted(side)}" if side else "")
         return changed(self._base, merge(self._sides[side], level, own), label)
 
+    def _at(self, side: str, value: float) -> Model:
+        model = self._model(side, self.unknown.setting(value))
+        return model.with_trials(self._trials or model.trials)
+
     def _task(self, side: str, value: float) -> str:
-        return f"Run {self.watch.runs + 1}, {f'{side}, ' * bool(side)}{self.key} = {self.unknown.text(value)}"
+        return ", ".join(filter(None, (side, f"{self.key} = {self.unknown.text(value)}")))
+
+    def _place(self, side: str, value: float) -> tuple[str, float]:
+        return side, self.unknown.span.low if side in self._constant else value
+
+    def evaluate(self, values: Sequence[float]) -> None:
+        """Every side at these values, all at once. A tuned one starts from the τ of the last, so those take turns."""
+        wanted = [(side, value) for value in values for side in self._sides]
+        places = list(dict.fromkeys(place for one in wanted if (place := self._place(*one)) not in self._found))
+        for batch in [[place] for place in places] if self._tune else [places]:
+            models, tasks = [self._at(*place) for place in batch], [self._task(*place) for place in batch]
+            if self._tune:
+                start = next(reversed(self._local_steps.values()), [1])[0]
+                found = self._evaluator.map([(partial(_tuned, start, tasks[0]), models[0])])
+            else:
+                found = self._evaluator.estimates(models, tasks)
+            self.runs += len(batch)
+            for place, model, estimate in zip(batch, models, found, strict=True):
+                self._found[place] = estimate
+                self._local_steps[place] = [estimate.local_steps] if estimate.local_steps else model.local_steps
+        for one in wanted:
+            self._found[one], self._local_steps[one] = self._found[self._place(*one)], self._local_steps[self._place(*one)]
 
     def time(self, side: str, value: float) -> float:
-        same = (reading for (name, _), reading in self.readings.items() if name == side and side in self._constant)
-        if not (reading := next(same, None)):
-            model, task = self._model(side, self.unknown.setting(value)), self._task(side, value)
-            reading = self._tuned(model, task) if self._tune else self.watch.read(model, task)
-        self.readings[side, value] = reading
-        return reading.time
+        self.evaluate([value])
+        return self._found[side, value].time
 
-    def _tuned(self, model: Model, task: str) -> Reading:
-        # A search keeps its forecasts, which hold for as long as only the timing changes.
-        if len(self._sides) > 1 or key_parts(self.key)[0] not in TIMING_TABLES:
-            self._search = Search("time", self._show)
-        earlier = [reading.model.local_steps[0] for reading in self.readings.values()]
-        best = pick(self._search.explore(Choice(task, {}, model), earlier[-1] if earlier else 1), "time")
-        trials = (self.watch.trials or model.trials) if model.random else 1
-        result, _ = confirm_candidate(best, trials, task, self._show)
-        self.watch.runs += 1
-        ran = result.scenario.document()
-        steps = {key: ran["algorithm"][key.removeprefix("algorithm.")] for key in best.steps}
-        fixed = {"trials": ran["trials"], "precision": None, "stop.rounds": ran["stop"]["rounds"]}
-        return Reading.of(Model.of(override(model.scenario, steps | fixed)), result)
+    def in_full(self, side: str, value: float) -> Estimate:
+        """The whole run behind a time, with its interval and its warnings."""
+        if result := self._found[side, value].result:
+            return Estimate.of(result)
+        self.runs += 1
+        return self._evaluator.run(self._at(side, value), self._task(side, value))
 
-    def result(self, side: str, value: float) -> Result:
-        return self.watch.in_full(self.readings[side, value], self._task(side, value))
+    def _along(self, side: str) -> dict[float, Estimate]:
+        return {value: self._found[name, value] for name, value in sorted(self._found) if name == side}
 
     def turns(self, side: str, noise: float) -> bool:
         """Whether the time both falls and rises along the key, by more than the share `noise`."""
-        times = [self.readings[place].time for place in sorted(self.readings) if place[0] == side]
-        pairs = [(a, b) for place, a in enumerate(times) for b in times[place + 1 :]]
+        pairs = list(combinations((found.time for found in self._along(side).values()), 2))
         return any(b > a * (1 + noise) for a, b in pairs) and any(a > b * (1 + noise) for a, b in pairs)
 
-    def misses(self, short_of: float) -> list[str]:
+    def misses(self, short_of: float) -> list[Note]:
         """A run that the budget ended before `short_of` seconds might yet have reached ε in time."""
         warnings = []
         for side in self._sides:
-            own = {value: r.result for (name, value), r in sorted(self.readings.items()) if name == side and r.result}
-            missed = {value: result for value, result in own.items() if result.outcome != "reached"}
-            cut = any(result.outcome == "budget" and result.time_s < short_of for result in missed.values())
-            if missed:
+            if missed := {value: found.run for value, found in self._along(side).items() if not found.reached}:
                 first, where = next(iter(missed.values())), ", ".join(map(self.unknown.text, missed))
-                doubt = " The budget ended it, so the answer may be wrong." * cut
-                warnings.append(
-                    f"{quoted(side) if side else 'The run'} did not reach ε at {where} ({first.outcome}), "
-                    f"which counts as taking for ever.{doubt} {first.advice or ''}".strip()
-                )
+                who = quoted(side) if side else "The run"
+                text = f"{who} did not reach ε at {where} ({first.outcome}), which counts as taking for ever."
+                cut = any(run.outcome == "budget" and run.time_s < short_of for run in missed.values())
+                if cut:
+                    text += " The budget ended it, so the answer may be wrong."
+                warnings.append(Note("cut-short" if cut else "missed", f"{text} {first.advice or ''}".strip()))
         return warnings
 
     def table(self) -> pd.DataFrame:
         rows = [
-            {"value": value, "setting": self.unknown.text(value), "name": side or None, "outcome": reading.outcome}
-            | {"time_to_epsilon_s": reading.time, "rounds_to_epsilon": reading.rounds or math.nan}
-            | {"local_steps": max(reading.model.local_steps), "step_size": min(reading.model.step_sizes)}
-            for (side, value), reading in self.readings.items()
+            {"value": value, "setting": self.unknown.text(value), "name": side or None, "outcome": found.outcome}
+            | {TIME: found.time, "rounds_to_epsilon": found.rounds or math.nan}
+            | {"local_steps": max(self._local_steps[side, value]), "step_size": found.step_size}
+            for side in self._sides
+            for value, found in self._along(side).items()
         ]
         table = pd.DataFrame(rows).replace(math.inf, math.nan).sort_values("value", kind="stable", ignore_index=True)
         return table if len(self._sides) > 1 else table.drop(columns="name")

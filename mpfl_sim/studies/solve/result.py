@@ -24,7 +24,7 @@ class Solution(Stored):
     def _text_columns(cls, summary: dict[str, Any]) -> tuple[str, ...]:
         return "name", "setting"
 
-    def describe(self) -> list[str]:
+    def sentences(self) -> list[str]:
         summary = self.summary
         lines = self._break_even() if summary["variants"] else self._target()
         low, high = summary["value_ci"] or (None, None)
@@ -33,9 +33,8 @@ class Solution(Stored):
         if summary["tuned"] and summary["outcome"] == "found" and not summary["variants"]:
             steps = f"τ = {summary['local_steps']:,}" if summary["local_steps"] else "the scenario's own τ"
             lines.append(f"That is with {steps} and step size {summary['step_size']:.4g}, as tuned for this value.")
-        seeds = f", each of the same {summary['trials']:,} trials" * (summary["trials"] > 1)
-        lines.append(f"The search took {counted(summary['runs'], 'run')}{seeds}.")
-        return [*lines, *(f"Warning: {text}" for text in summary["warnings"])]
+        seeds = f", each of the same {summary['trials']:,} trials" if summary["trials"] > 1 else ""
+        return [*lines, f"The search took {counted(summary['runs'], 'run')}{seeds}."]
 
     def _text(self, value: float) -> str:
         return describe_value(value, self.summary["unit"])

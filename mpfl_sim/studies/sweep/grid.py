@@ -2,54 +2,39 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import combinations, product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tomli_w
 
 from mpfl_sim.base.documents import locate, read_toml
 from mpfl_sim.base.errors import InputError, at_key, in_source, printable, quoted
 from mpfl_sim.base.files import expanded
+from mpfl_sim.base.notes import Note
 from mpfl_sim.base.progress import Show
-from mpfl_sim.scenario import Scenario, load, override
-from mpfl_sim.scenario.loading import Source, covers, flatten, from_here, key_parts
+from mpfl_sim.evaluation.grid import Point
+from mpfl_sim.evaluation.point_store import point_key
+from mpfl_sim.results.gridded import label
+from mpfl_sim.scenario import Scenario, override
+from mpfl_sim.scenario.loading import Source, covers, flatten, from_here, key_parts, read, variants_of
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.saving import SavedScenario, without_code
 from mpfl_sim.scenario.schema import value_list
 from mpfl_sim.spec import read_file, to_document
-from mpfl_sim.studies.contest import changed, same_game, same_goal
-from mpfl_sim.studies.sweep.point_store import point_key
-from mpfl_sim.studies.sweep.result import Row, label
-from mpfl_sim.studies.sweep.workers import Job
+from mpfl_sim.studies.contest import changed
 from mpfl_sim.studies.values import as_cells, written
 
 MAX_POINTS = 20_000
-
 Grid = dict[str, list[Any]]
 
 
-@dataclass(frozen=True)
-class Point:
-    cells: Row  # the varied keys, as the table shows them
-    scenario: Scenario
-    key: str | None  # None where it runs the user's own code, which may change unseen
-    job: Job | None = None  # in place of one run of the scenario
-
-
-@dataclass(frozen=True)
-class Agenda:
+class Plan(NamedTuple):
     name: str
     points: list[Point]
     saved: SavedScenario
-    warnings: list[str]
-
-    @cached_property
-    def same_problem(self) -> bool:
-        first = self.points[0].scenario
-        return all(same_game(point.scenario, first) and same_goal(point.scenario, first) for point in self.points)
+    warnings: list[Note]
+    same_problem: bool  # whether all points have one game and one ε
 
 
 def plan(
@@ -57,18 +42,18 @@ def plan(
     extra: Mapping[str, Iterable[Any]],
     overrides: Mapping[str, Any],
     progress: Show,
-) -> Agenda:
+) -> Plan:
     """Where two set one key, the grid beats `overrides`, which beat a variant, which beats the scenario."""
     added, fixed = {key: value_list(key, values) for key, values in extra.items()}, flatten(overrides)
-    base = _load_base(source, added, overrides)
+    base = _read_base(source, added, overrides)
     with in_source(base._source):
         grid = {key: values for key, values in base.sweep.items() if key not in fixed} | added
-        variants = {name: _beneath(fixed, flatten(changes)) for name, changes in base.variants.items()}
+        variants = variants_of(base)
         _check_grid(grid, variants, fixed)
     bare = override(base, {"sweep": None, "variants": None})
     columns = {key: list(zip(as_cells(values), values, strict=True)) for key, values in grid.items()}
     combos = list(product(variants or [""], *columns.values()))
-    points: list[Point] = []
+    points, problems = list[Point](), set()
     files: dict[str, bytes] = dict(SavedScenario.of(Model.of(bare)).files)
     for variant, *chosen in combos:
         progress(f"Checked {len(points):,} of {len(combos):,} points")
@@ -80,31 +65,28 @@ def plan(
         changes = kept | dict(sorted(swept.items(), key=lambda item: len(key_parts(item[0]))))
         model = changed(bare, changes, f"at the point {label(cells)}")
         points.append(Point(cells, model.scenario, point_key(model)))
+        problems.add((model.problem.game, model.problem.goal))
         files |= SavedScenario.of(model).files
-    return Agenda(base.name, points, _saved(bare, grid, variants, files), _surprises(grid, variants))
-
-
-def _beneath(fixed: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A variant's changes, such that they undo none of the `fixed` ones."""
-    kept = {key: value for key, value in changes.items() if not any(covers(pin, key) for pin in fixed)}
-    return kept | {pin: value for pin, value in fixed.items() if any(covers(key, pin) for key in kept)}
+    return Plan(base.name, points, _saved(bare, grid, variants, files), _surprises(grid, variants), len(problems) == 1)
 
 
 def _set_by(key: str, values: list[Any]) -> set[str]:
     return {leaf for value in values for leaf in flatten({key: value})}
 
 
-def _load_base(source: Source, added: Grid, overrides: Mapping[str, Any]) -> Scenario:
+def _read_base(source: Source, added: Grid, overrides: Mapping[str, Any]) -> Scenario:
     """A scenario may leave a required key to its grid, such as the count of a quorum."""
     try:
-        return load(source, overrides)
+        return Model.of(read(source, overrides)).scenario
     except InputError as error:
         document = read_toml(locate(source)) if isinstance(source, str | Path) else source
         try:
             given = Scenario.parse({"sweep": dict(document).get("sweep", {})}).sweep | added
-            return load(source, {key: values[0] for key, values in given.items()} | dict(overrides))
+            base = Model.of(read(source, {key: values[0] for key, values in given.items()} | dict(overrides))).scenario
         except InputError:
             raise error from None
+    base._pinned = flatten(overrides)
+    return base
 
 
 def _check_grid(grid: Grid, variants: Mapping[str, Any], fixed: Mapping[str, Any]) -> None:
@@ -127,15 +109,17 @@ def _check_grid(grid: Grid, variants: Mapping[str, Any], fixed: Mapping[str, Any
             raise InputError(f"{quoted(first)} varies this too. Keep one of them.", printable(second))
 
 
-def _surprises(grid: Grid, variants: Mapping[str, Mapping[str, Any]]) -> list[str]:
+def _surprises(grid: Grid, variants: Mapping[str, Mapping[str, Any]]) -> list[Note]:
     found = []
     if len(variants) == 1 and all(variants.values()):
-        found.append("Only the variant runs. To run the scenario as it stands too, add an empty [variants.base].")
+        text = "Only the variant runs. To run the scenario as it stands too, add an empty [variants.base]."
+        found.append(Note("only-variant", text))
     for key, values in grid.items():
         leaves = _set_by(key, values)
         losers = [name for name, own in variants.items() if any(covers(a, b) for a in leaves for b in own)]
         if losers:
-            found.append(f"The swept {printable(key)} replaces the value in variant {', '.join(map(quoted, losers))}.")
+            text = f"The swept {printable(key)} replaces the value in variant {', '.join(map(quoted, losers))}."
+            found.append(Note("variant-replaced", text))
     return found
 
 

@@ -29,7 +29,7 @@ class Tuning(Stored):
     candidates: pd.DataFrame
     curves: pd.DataFrame
 
-    def describe(self) -> list[str]:
+    def sentences(self) -> list[str]:
         summary = self.summary
         lines = [self._answer(), self._side("best"), self._side("baseline")]
         if span := summary["local_steps_range"]:
@@ -37,8 +37,7 @@ class Tuning(Stored):
             lines.append(
                 f"By the search's estimates, of those tried, {within} within 5% of the least {summary['objective']}."
             )
-        lines += filter(None, [summary.get("advice")])
-        return [*lines, *(f"Warning: {text}" for text in summary["warnings"])]
+        return [*lines, *filter(None, [summary["advice"]])]
 
     def _answer(self) -> str:
         summary = self.summary
@@ -52,8 +51,8 @@ class Tuning(Stored):
                 f"τ = 1 is best here, so there is no saving: at step size {best['step_size']:.4g} it reaches {reach}."
             )
         if saving is None:
-            missed = summary["baseline"]["outcome"] != "reached"
-            return f"Use {setting}: it reaches {reach}{'. The baseline did not, so there is no ratio' * missed}."
+            missed = "" if summary["baseline"]["outcome"] == "reached" else " The baseline did not, so there is no ratio."
+            return f"Use {setting}: it reaches {reach}.{missed}"
         low, high = summary["saving_ci"] or (None, None)
         verb = {"time": "as fast as", "bytes": "fewer bytes than", "money": "cheaper than"}[summary["objective"]]
         gain = f"{reach}, {ratio_text(saving, low, high)} {verb} the baseline"

@@ -11,7 +11,8 @@ from mpfl_sim.base.progress import Progress
 from mpfl_sim.base.timeline import ARRIVED, UPDATED, Chunk
 from mpfl_sim.network.layout import RoutedCore
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.simulation.engine import Run
+from mpfl_sim.simulation.engine import Piece, Run
+from mpfl_sim.evaluation.evaluator import Evaluator
 from mpfl_sim.studies.upgrades.parameters import Parameter, set_by
 
 KINDS = ("compute", "upload", "download", "latency")
@@ -46,30 +47,30 @@ class Cycle:
         return [max(part, key=part.__getitem__)] if part and kind == "latency" else list(part)
 
 
-class _Watched(Run):
-    """A run that adds up its spans, and ends at `until`. The timing alone would not do for a user's method."""
+class _Spans:
+    """An observer that adds up a run's spans, and ends it at `until`. The timing alone would not do for a method."""
 
-    def __init__(self, model: Model, progress: Progress, until: float) -> None:
-        super().__init__(model, progress)
+    def __init__(self, until: float) -> None:
         self._until = until
-        self.sums = {kind: np.zeros((3, 0)) for kind in (ARRIVED, UPDATED)}  # counts, seconds and bytes
+        self.run: Run | None = None
 
-    def _read(self, chunk: Chunk) -> Chunk:
-        rest = super()._read(chunk)
-        entries = chunk.entries[: len(chunk.entries) - len(rest.entries)]
+    def __call__(self, run: Run, piece: Piece) -> None:
+        if run is not self.run:
+            self.run, self.sums = run, {kind: np.zeros((3, 0)) for kind in (ARRIVED, UPDATED)}  # counts, seconds, bytes
+        entries, size = piece.entries, max(len(run.timing.timeline.routes), run.model.game.players)
         for kind, by in ((ARRIVED, "count"), (UPDATED, "node")):  # by route, and by player
             own, sums = entries[(entries["kind"] == kind) & (entries["time"] <= self._until)], self.sums[kind]
-            size = max(len(self.timing.timeline.routes), self.model.game.players)
             added = [np.bincount(own[by], weights, size) for weights in (None, own["time"] - own["start"], own["size"])]
             self.sums[kind] = np.pad(sums, ((0, 0), (0, size - sums.shape[1]))) + added
-        if self.now >= self._until:
-            self.stop("interrupted")
-        return rest
+        if run.now >= self._until:
+            run.stop("interrupted")
 
 
 class CriticalPath:
-    def __init__(self, model: Model, until: float, factor: float, progress: Progress) -> None:
-        run = _Watched(model, progress, until).execute()
+    def __init__(self, evaluator: Evaluator, model: Model, until: float, factor: float) -> None:
+        evaluator.watch(model, spans := _Spans(until), "Following the critical path")
+        run = spans.run
+        assert run
         self._layout, self._factor, self._varied = model.layout, factor, model.own_timelines
         self._varied |= any(link.trace for link in self._layout.access_links)
         self._of_rate, self._of_hop = cache(partial(Parameter.of_rate, model)), cache(partial(Parameter.of_hop, model))
@@ -81,14 +82,14 @@ class CriticalPath:
             for link in (link for link in range(len(self._rates)) if self._of_rate(link) == parameter):
                 self._rates[link] = min(self._rates[link], value / 8)  # each link is judged at its worst
         totals: dict[tuple[int, int, tuple[int, ...]], np.ndarray] = defaultdict(lambda: np.zeros(3))
-        for route, sums in zip(run.timing.timeline.routes, run.sums[ARRIVED].T, strict=False):
+        for route, sums in zip(run.timing.timeline.routes, spans.sums[ARRIVED].T, strict=False):
             totals[route[1:]] += sums
         self._legs: dict[int, dict[int, _Leg]] = defaultdict(dict)
         for (source, target, links), (messages, seconds, size) in sorted(totals.items(), key=lambda item: item[1][0]):
             if messages:
                 self._legs[source][target] = _Leg(source, target, links, messages, seconds / messages)
                 self._loads.update(dict.fromkeys(links, size))
-        held, (updates, computing, _) = run.final.held, run.sums[UPDATED]
+        held, (updates, computing, _) = run.final.held, spans.sums[UPDATED]
         self.cycles = [Cycle(held=share) for share in held / (held.sum() or 1)]
         for player, cycle in enumerate(self.cycles):
             if seconds := computing[player] / max(updates[player], 1):

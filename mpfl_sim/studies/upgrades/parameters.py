@@ -1,4 +1,4 @@
-"""What can be upgraded, and the model that results."""
+"""What can be upgraded, and the deployment that results."""
 
 from collections.abc import Iterable
 from copy import copy
@@ -12,12 +12,12 @@ from mpfl_sim.network.backbone import Link
 from mpfl_sim.network.layout import Core, Layout, RoutedCore, Setting
 from mpfl_sim.protocols.events import AccessChange, Event, LinkChange
 from mpfl_sim.protocols.protocol import Setup
+from mpfl_sim.scenario.deployment import Deployment
 from mpfl_sim.scenario.model import Model
 
 _RATES = ("uplink", "downlink", "bandwidth")
 _BOTH_WAYS = (0, 1)
 _MOST_NAMED = 2  # links in a label
-_scaled_trace = lru_cache(maxsize=64)(Trace.scaled)
 
 
 class Parameter(NamedTuple):
@@ -101,7 +101,7 @@ class Parameter(NamedTuple):
             return f"{self.key} of link {self.sites(model)}"
         player = self.player(model)
         known = player is not None and (model.deployment.labels["name"][player] or model.deployment.sites[player])
-        return self._own_keys(model)[0] + f" ({known})" * bool(known)
+        return self._own_keys(model)[0] + (f" ({known})" if known else "")
 
 
 def label(parameters: Iterable[Parameter], model: Model) -> str:
@@ -135,50 +135,17 @@ def set_by(event: Event, layout: Layout) -> dict[Parameter, float]:
     return {Parameter(*place, key): value for key, value in event if key in (*_RATES, "latency") and value}
 
 
-def _scaled(setting: Setting, factor: float) -> Setting:
-    """The very same draws, so that an upgrade is not confused with luck."""
-    draws = setting.draws and (factor * draw for draw in setting.draws)
-    trace = setting.trace and replace(setting.trace, trace=_scaled_trace(setting.trace.trace, factor))
-    return Setting(factor * setting.value, draws, trace)
-
-
-class Upgraded(Model):
-    """A model with some values bettered by a factor, whether they come from a key, a file, a draw or an event."""
-
-    def __init__(self, base: Model, parameters: frozenset[Parameter], factor: float) -> None:
-        vars(self).update(vars(base))
-        for cached in ("local_steps", "step_sizes", "_forwarding"):  # τ may depend on the step time
-            vars(self).pop(cached, None)
-        self._gains = {parameter: parameter.gain(factor) for parameter in parameters}
-        self.events = [self._event(event) for event in base.events]
-        self.core = self._core(base.core)
-        self.first = self.setup(0)
-        self.neighbours = base.neighbours and self._neighbours(self.first.layout)  # a tree follows the latencies
-
-    def _event(self, event: Event) -> Event:
-        given = set_by(event, self.first.layout).items()
-        return event.model_copy(update={at.key: type(value)(self._gains.get(at, 1) * value) for at, value in given})
-
-    def _core(self, core: Core) -> Core:
-        gains = {parameter: gain for parameter, gain in self._gains.items() if parameter.owner != "node"}
-        if not gains:
-            return core
-        if isinstance(core, RoutedCore):
-            backbone = core.backbone
-            for (_, number, key, ways), gain in gains.items():
-                backbone = backbone.scaled(number, ways, **{key: gain})
-            return RoutedCore(backbone)
-        core, (gain,) = copy(core), gains.values()
-        core.capacities = [gain * capacity for capacity in core.capacities]
-        return core
-
-    def setup(self, trial: int) -> Setup:
-        setup = super().setup(trial)
-        nodes, step_times = list(setup.layout.nodes), list(setup.step_times)
-        for (owner, number, key, _), gain in self._gains.items():
-            if key == "step_time":
-                step_times[number] = _scaled(step_times[number], gain)
-            elif owner == "node":
-                better: dict = {key: _scaled(getattr(nodes[number], key), gain)}
-                nodes[number] = replace(nodes[number], **better)
-        return replace(setup, layout=replace(setup.layout, nodes=nodes), step_times=step_times)
+def upgraded(parameters: frozenset[Parameter], factor: float, model: Model) -> Deployment:
+    """With these values bettered by the factor, whether they come from a key, a file, a draw or an event."""
+    gains, core, events = {one: one.gain(factor) for one in parameters}, model.deployment.core, []
+    for event in model.deployment.events:
+        given = set_by(event, model.layout).items()
+        events.append(event.model_copy(update={at.key: type(value)(gains.get(at, 1) * value) for at, value in given}))
+    for (owner, number, key, ways), gain in gains.items():
+        if isinstance(core, RoutedCore) and owner == "link":
+            core = RoutedCore(core.backbone.scaled(number, ways, **{key: gain}))
+        elif owner == "matrix":
+            core = copy(core)
+            core.capacities = [gain * capacity for capacity in core.capacities]
+    factors = {(one.number, one.key): gain for one, gain in gains.items() if one.owner == "node"}
+    return replace(model.deployment, events=tuple(events), core=core, factors=factors)

@@ -40,15 +40,13 @@ class Upgrades(Stored):
     def _text_columns(cls, summary: dict[str, Any]) -> tuple[str, ...]:
         return "label", "changes"
 
-    def describe(self) -> list[str]:
+    def sentences(self) -> list[str]:
         summary = self.summary
         goal = f"ε = {short(summary['epsilon'])}"
         if summary["outcome"] != "reached":
-            lines = [f"The scenario does not reach {goal} ({summary['outcome']}), so there is no time to shorten."]
-            lines += [summary["advice"]] * bool(summary["advice"])
-        else:
-            lines = [*self._answer(goal), f"It took {counted(summary['runs'], 'run')}, all on the same seed."]
-        return [*lines, *(f"Warning: {text}" for text in summary["warnings"])]
+            missed = f"The scenario does not reach {goal} ({summary['outcome']}), so there is no time to shorten."
+            return [missed, *filter(None, [summary["advice"]])]
+        return [*self._answer(goal), f"It took {counted(summary['runs'], 'run')}, all on the same seed."]
 
     def _answer(self, goal: str) -> list[str]:
         summary = self.summary

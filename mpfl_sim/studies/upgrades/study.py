@@ -3,24 +3,27 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import pandas as pd
 
 from mpfl_sim.base.errors import InputError, quoted
+from mpfl_sim.base.notes import warning_keys
 from mpfl_sim.base.progress import Show, quiet, reporting
-from mpfl_sim.results import Result
-from mpfl_sim.results.folder import header, strict
-from mpfl_sim.scenario.loading import Source, merge, read
+from mpfl_sim.evaluation.estimate import WITH_INTERVAL, Estimate
+from mpfl_sim.evaluation.evaluator import Evaluator
+from mpfl_sim.evaluation.ties import Ratio, in_order
+from mpfl_sim.evaluation.workers import Workers
+from mpfl_sim.results.folder import TIME, header, strict
+from mpfl_sim.scenario import override
+from mpfl_sim.scenario.loading import Source, read
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.simulation.packet_check import checked_sides
-from mpfl_sim.studies.contest import require_epsilon
-from mpfl_sim.studies.curves import Resampled
-from mpfl_sim.studies.stopwatch import Reading, Stopwatch
+from mpfl_sim.studies.contest import drift, imprecise, level_trials, require_epsilon, shared_facts
 from mpfl_sim.studies.upgrades import candidates
 from mpfl_sim.studies.upgrades.critical_path import CriticalPath
-from mpfl_sim.studies.upgrades.parameters import Parameter, Upgraded, label
+from mpfl_sim.studies.upgrades.parameters import Parameter, label, upgraded
 from mpfl_sim.studies.upgrades.result import COLUMNS, GAIN, Upgrades
 
 MOST_FACTOR = 1e6
@@ -29,92 +32,101 @@ _Set = frozenset[Parameter]
 
 
 def upgrades(
-    scenario: Source, *, factor: float = 2.0, overrides: Mapping[str, Any] | None = None, progress: Show = quiet
+    scenario: Source,
+    *,
+    factor: float = 2.0,
+    overrides: Mapping[str, Any] | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Show = quiet,
 ) -> Upgrades:
-    """Rank the changes that better one rate, latency or step time by `factor`, and the sets that beat their parts."""
+    """Rank the changes that better one rate, latency or step time by `factor`, and the sets that beat their parts.
+
+    `overrides`, `jobs` and `scheduler` are as in `sweep`.
+    """
     if not isinstance(factor, Real) or not 1 < factor <= MOST_FACTOR:
         raise InputError(f"{quoted(factor)} betters nothing. Give a number above 1, up to a million.", "factor")
-    given = Model.of(read(scenario, merge(overrides or {}, {"output": None})))
+    loaded, evaluator = read(scenario, overrides), Evaluator(progress, Workers(jobs, scheduler))
+    given, task = Model.of(override(loaded, {"output": None})), "The scenario as it stands"
     require_epsilon(given.scenario, "upgrades")
-    watch = Stopwatch(progress)
-    watch.start(given)
-    base = watch.read(given, "The scenario as it stands")
-    reference = watch.in_full(base, "The scenario as it stands")
-    winner, rows, warnings = reference, [], reference.warnings + watch.warnings
-    if 0 < base.time < math.inf and (listed := (tries := _Tries(watch, base, reference, factor, progress)).listed()):
-        rows = [tries.rows[parameters] for parameters in listed]
-        winner = watch.in_full(tries.readings[listed[0]], "Confirming the best")
-        warnings += [f"With the best upgrade: {text}" for text in winner.warnings if text not in warnings]
-    figures = ("outcome", "advice", "time_to_epsilon_s", "time_to_epsilon_ci_s", "time_split", "epsilon", "error")
+    trials, counted = level_trials(evaluator, [given])
+    model = evaluator.with_step(given.with_trials(trials or 1), reporting(progress, task))
+    winner = reference = Estimate.of(evaluator.estimate(model, task).run).paired()
+
+    rows, runs = [], len(counted) + 1
+    warnings = [*reference.warnings, *imprecise(counted), *drift(loaded, reference.run.summary)]
+    if 0 < reference.time < math.inf:
+        tries = _Tries(evaluator, model, reference, factor)
+        rows, runs = [tries.row(parameters) for parameters in tries.listed()], runs + 1 + len(tries.found)
+        for best in tries.listed()[:1]:
+            if not (winner := tries.found[best]).resampled:  # its time came from the timing alone
+                winner, runs = evaluator.run(tries.model(best), "Confirming the best"), runs + 1
+            warnings += [note.about("With the best upgrade") for note in winner.warnings if note not in warnings]
     summary = {
-        **header("upgrades", reference.name),
+        **header("upgrades", loaded.name),
         "factor": float(factor),
         "upgrades": rows,
-        **{key: reference.summary[key] for key in (*figures, "target", "seed", "trials")},
-        "runs": watch.runs,
-        **checked_sides(winner.summary, reference.summary),
-        "warnings": warnings,
+        **reference.figures("outcome", "advice", *WITH_INTERVAL, "time_split", "trials"),
+        "runs": runs,
+        **shared_facts(winner, reference),
+        **warning_keys(warnings),
     }
-    summary["assumptions"] += ["The step size is the one tuned for the scenario as it stands."] * given.learning.searched
+    if given.learning.searched:
+        summary["assumptions"].append("The step size is the one tuned for the scenario as it stands.")
     table = pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
     table["changes"] = ["; ".join(row["changes"]) for row in rows]
-    return Upgrades(strict(summary), reference.scenario, table)
+    return Upgrades(strict(summary), reference.run.scenario, table)
+
+
+def _estimate(task: str, evaluator: Evaluator, model: Model) -> Estimate:
+    """Of a run, only the summary is kept, and what its ratios need."""
+    found = evaluator.estimate(model, task).paired()
+    return replace(found, result=found.result and found.result.without_tables())
 
 
 class _Tries:
-    """The upgrades that were run, each as a row of the result."""
+    """The upgrades that were run."""
 
-    def __init__(self, watch: Stopwatch, base: Reading, reference: Result, factor: float, show: Show) -> None:
-        self._watch, self._base, self._before, self._factor = watch, base, Resampled(reference), factor
-        self.rows: dict[_Set, dict[str, Any]] = {}
-        self.readings: dict[_Set, Reading] = {}
-        model = base.model
-        cycles = CriticalPath(model, base.time, factor, reporting(show, "Following the critical path")).cycles
-        watch.runs += 1
+    def __init__(self, evaluator: Evaluator, model: Model, reference: Estimate, factor: float) -> None:
+        self._evaluator, self._model, self._reference, self._factor = evaluator, model, reference, factor
+        self.found: dict[_Set, Estimate] = {}
+        cycles = CriticalPath(evaluator, model, reference.time, factor).cycles
         groups = candidates.equal_players(model, cycles)
         self._equals = {player: len(group) for group in groups for player in group}
         singles = [frozenset([parameter]) for parameter in candidates.singles(model, cycles, groups)]
-        for parameters in singles + candidates.sets(model, cycles, groups, factor):
-            self._try(parameters)
+        self._try(singles + candidates.sets(model, cycles, groups, factor))
         # A small set may hold a change that adds nothing.
-        while len(self.rows) < _MOST_TRIES and (part := next(self._untried_parts(), None)):
-            self._try(part)
+        while len(self.found) < _MOST_TRIES and (part := next(self._untried_parts(), None)):
+            self._try([part])
+
+    def model(self, parameters: _Set) -> Model:
+        return self._model.redeployed(partial(upgraded, parameters, self._factor))
 
     def _untried_parts(self) -> Iterator[_Set]:
-        small = (parameters for parameters in self.listed() if 1 < len(parameters) <= _SMALL_SET)
-        return (
-            part
-            for parameters in small
-            for parameter in sorted(parameters)
-            if (part := parameters - {parameter}) not in self.rows
-        )
+        small = (whole for whole in self.listed() if 1 < len(whole) <= _SMALL_SET)
+        return (part for whole in small for one in sorted(whole) if (part := whole - {one}) not in self.found)
 
-    def _try(self, parameters: _Set) -> None:
-        model, time, interval = self._base.model, self._base.time, None
-        name, player = label(parameters, model), min(parameters).player(model) if len(parameters) == 1 else None
-        reading = self._watch.read(
-            Upgraded(model, parameters, self._factor), f"Upgrade {len(self.rows) + 1}, {name[:40]}"
-        )
-        if reading.result is not None and model.random:
-            _, interval = self._before.ratio_to(Resampled(reading.result), "time_to_epsilon_s")
-        self.rows[parameters] = {
-            "label": name,
+    def _try(self, sets: list[_Set]) -> None:
+        work = ((partial(_estimate, f"Upgrading {label(own, self._model)[:40]}"), self.model(own)) for own in sets)
+        self.found |= zip(sets, self._evaluator.map(work), strict=True)
+
+    def row(self, parameters: _Set) -> dict[str, Any]:
+        model, found = self._model, self.found[parameters]
+        player, speedup = min(parameters).player(model) if len(parameters) == 1 else None, self._reference.over(found)
+        return {
+            "label": label(parameters, model),
             "changes": [key for parameter in sorted(parameters) for key in parameter.keys(model)],
             "count": len(parameters),
-            "speedup": time / reading.time if 0 < reading.time < math.inf else None,
-            **dict(zip(("speedup_ci_low", "speedup_ci_high"), interval or (None, None), strict=True)),
-            "time_to_epsilon_s": reading.time if reading.time < math.inf else None,
-            "outcome": reading.outcome,
+            **(speedup if model.random else Ratio(speedup.value)).columns("speedup"),
+            **found.figures(TIME, "outcome"),
             "equal_players": 1 if player is None else self._equals[player],
         }
-        self.readings[parameters] = reading if self.listed()[:1] == [parameters] else replace(reading, result=None)
 
     def listed(self) -> list[_Set]:
         """The singles, and the sets that beat all their parts, best first."""
-        speedups = {parameters: row["speedup"] or 0.0 for parameters, row in self.rows.items()}
+        times = {parameters: found.time or math.inf for parameters, found in self.found.items()}
 
         def beats_its_parts(whole: _Set) -> bool:
-            return speedups[whole] > GAIN * max([1.0, *(gain for part, gain in speedups.items() if part < whole)])
+            return GAIN * times[whole] < min([self._reference.time, *(times[part] for part in times if part < whole)])
 
-        kept = (parameters for parameters in speedups if len(parameters) == 1 or beats_its_parts(parameters))
-        return sorted(kept, key=lambda parameters: (-round(speedups[parameters], 6), len(parameters)))
+        return in_order(sorted((own for own in times if len(own) == 1 or beats_its_parts(own)), key=len), times.__getitem__)

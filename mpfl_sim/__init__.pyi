@@ -1,0 +1,17 @@
+from .base.errors import InputError as InputError
+from .learning.method import Method as Method
+from .report.explorer import explore as explore
+from .results import Result as Result
+from .scenario import load as load
+from .studies.calibrate.study import calibrate as calibrate
+from .studies.compare.result import Comparison as Comparison
+from .studies.compare.study import compare as compare
+from .studies.explore.result import Exploration as Exploration
+from .studies.run import forecast as forecast
+from .studies.run import simulate as simulate
+from .studies.solve.study import solve as solve
+from .studies.sweep.result import Sweep as Sweep
+from .studies.sweep.study import sweep as sweep
+from .studies.tune.result import Tuning as Tuning
+from .studies.tune.study import tune as tune
+from .studies.upgrades.study import upgrades as upgrades

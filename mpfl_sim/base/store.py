@@ -8,7 +8,6 @@ import signal
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from itertools import count
 from os.path import lexists
 from pathlib import Path
@@ -84,10 +83,10 @@ def writing(folder: Path) -> Iterator[None]:
 @contextmanager
 def _drafts(folder: Path) -> Iterator[str]:
     """A spare folder in this one, or where it would be made. Ctrl-C waits until that is gone again."""
-    nearest, pressed = next(path for path in (folder, *folder.absolute().parents) if path.exists()), []
+    nearest, pressed = next(path for path in (folder, *folder.absolute().parents) if path.exists()), list[bool]()
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            stack.callback(lambda: pressed and signal.raise_signal(signal.SIGINT))
+            stack.callback(lambda: signal.raise_signal(signal.SIGINT) if pressed else None)
             stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, lambda *_: pressed.append(True)))
         # A link to a file that is in use cannot be deleted either.
         yield stack.enter_context(TemporaryDirectory(prefix=".", dir=nearest, ignore_cleanup_errors=True))

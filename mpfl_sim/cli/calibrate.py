@@ -8,8 +8,8 @@ from cyclopts import Parameter
 
 from mpfl_sim.base.errors import InputError
 from mpfl_sim.base.progress import Show
-from mpfl_sim.cli.options import Saving, ScenarioName, Variant, read_assignments, read_grid
-from mpfl_sim.cli.terminal import deliver, note, say, say_answer, show_frame, status_line
+from mpfl_sim.cli.options import Saving, ScenarioName, Variant, read_assignments
+from mpfl_sim.cli.terminal import note, say, say_answer, show_frame
 
 if TYPE_CHECKING:
     from mpfl_sim.studies.calibrate.result import Calibration
@@ -35,7 +35,11 @@ def calibrate(
     from mpfl_sim.studies.calibrate import study
 
     def fit(progress: Show) -> "Calibration":
-        naming: dict[str, Any] = {"columns": read_assignments(columns), "units": read_assignments(units), "sheet": sheet}
+        naming: dict[str, Any] = {
+            "columns": read_assignments(columns),
+            "units": read_assignments(units),
+            "sheet": sheet,
+        }
         try:
             return study.calibrate(loaded, log, **naming, progress=progress)
         except InputError as error:

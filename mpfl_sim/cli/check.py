@@ -5,7 +5,7 @@ from typing import Any
 
 from mpfl_sim.base.errors import name_players
 from mpfl_sim.base.units import BitRate, Bytes, Seconds, near_one, short
-from mpfl_sim.cli.options import Reading, ScenarioName, Variant, read_assignments, read_grid
+from mpfl_sim.cli.options import Reading, ScenarioName, Variant
 from mpfl_sim.cli.terminal import say, show_table
 
 _MOST_ROWS = 200

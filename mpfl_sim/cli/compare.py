@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from mpfl_sim.cli.options import Parallel, ScenarioName, Variant, read_assignments, read_grid
-from mpfl_sim.cli.terminal import STEPS, TO_EPSILON, deliver, say, say_answer, show_frame, status_line
+from mpfl_sim.cli.options import Parallel
+from mpfl_sim.cli.terminal import STEPS, TO_EPSILON, say, say_answer, show_frame
 
 if TYPE_CHECKING:
     from mpfl_sim.studies.compare.result import Comparison

@@ -3,8 +3,8 @@
 from mpfl_sim.base.notes import Note
 from mpfl_sim.base.progress import Show
 from mpfl_sim.base.units import Seconds, short
-from mpfl_sim.cli.options import Saving, ScenarioName, Variant, read_assignments, read_grid
-from mpfl_sim.cli.terminal import deliver, note, say_answer, status_line
+from mpfl_sim.cli.options import Saving, ScenarioName, Variant
+from mpfl_sim.cli.terminal import note, say_answer
 
 
 def run(

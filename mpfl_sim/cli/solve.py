@@ -1,12 +1,12 @@
 """`mpfl-sim solve`"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from mpfl_sim.base.documents import read_value
-from mpfl_sim.cli.options import Parallel, ScenarioName, Variant, read_assignments, read_grid
-from mpfl_sim.cli.terminal import STEPS, deliver, say, say_answer, show_frame, status_line
+from mpfl_sim.cli.options import Parallel, ScenarioName, Variant
+from mpfl_sim.cli.terminal import STEPS, say, say_answer, show_frame
 
 if TYPE_CHECKING:
     from mpfl_sim.studies.solve.result import Solution
@@ -31,7 +31,7 @@ def solve(
 
     from mpfl_sim.studies.solve import study
 
-    asked = {"time": time, "break_even": names, "tune": tune} | options.workers
+    asked: dict[str, Any] = {"time": time, "break_even": names, "tune": tune} | options.workers
     options.answer(study.Solution, lambda show: study.solve(loaded, key.strip(), ends, **asked, progress=show), _show)
 
 

@@ -1,12 +1,12 @@
 """`mpfl-sim sweep`"""
 
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from mpfl_sim.cli.options import Resuming, ScenarioName, Variant, read_assignments, read_grid
-from mpfl_sim.cli.terminal import TO_EPSILON, deliver, note, say, say_answer, show_frame, status_line
+from mpfl_sim.cli.options import Resuming, ScenarioName, read_grid
+from mpfl_sim.cli.terminal import TO_EPSILON, say, say_answer, show_frame
 
 if TYPE_CHECKING:
     from mpfl_sim.studies.sweep.result import Sweep
@@ -23,7 +23,7 @@ def sweep(
     options: Resuming,
 ) -> int:
     """Run a grid of scenarios into one table, on all cores or on a cluster."""
-    asked = {"grid": read_grid(vary or [], "--vary"), "overrides": options.overrides(scenario)}
+    asked: dict[str, Any] = {"grid": read_grid(vary or [], "--vary"), "overrides": options.overrides(scenario)}
     from mpfl_sim.studies.sweep import study
 
     return options.grid(partial(study.sweep, scenario, **asked), _show, "results.csv")

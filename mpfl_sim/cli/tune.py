@@ -1,11 +1,11 @@
 """`mpfl-sim tune`"""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from mpfl_sim.cli.options import Parallel, ScenarioName, Variant, read_assignments, read_grid
-from mpfl_sim.cli.terminal import STEPS, TO_EPSILON, deliver, note, say, say_answer, show_frame, status_line
+from mpfl_sim.cli.options import Parallel, ScenarioName, Variant, read_grid
+from mpfl_sim.cli.terminal import STEPS, TO_EPSILON, note, say, say_answer, show_frame
 
 if TYPE_CHECKING:
     from mpfl_sim.studies.tune.result import Tuning
@@ -35,7 +35,8 @@ def tune(
 
     from mpfl_sim.studies.tune import study
 
-    asked = {"minimise": minimise, "variants": variants, "choose": values, "sites": sites, "methods": methods} | options.workers
+    asked: dict[str, Any] = {"minimise": minimise, "variants": variants, "choose": values, "sites": sites}
+    asked |= {"methods": methods} | options.workers
     options.answer(study.Tuning, lambda show: study.tune(loaded, **asked, progress=show), _show)
     if options.out:
         note(f"The winning scenario is {options.out / 'best.toml'}.")
@@ -50,7 +51,9 @@ def _show_frontier(result: "Tuning") -> None:
     kept = {front[round(row * (len(front) - 1) / (_MOST_ROWS - 1))] for row in range(_MOST_ROWS)}
     rows = table[table.index.isin(kept) | table["chosen"]].astype(object)
     rows["local_steps"] = rows["local_steps"].where(rows["local_steps"].notna(), "own")
-    rows["chosen"] = rows["frontier"].map({True: "chosen", False: "chosen (a near tie)"}).where(rows["chosen"].astype(bool), "")
+    rows["chosen"] = (
+        rows["frontier"].map({True: "chosen", False: "chosen (a near tie)"}).where(rows["chosen"].astype(bool), "")
+    )
     say()
     say("The frontier of time against bytes, as estimated:")
     show_frame(rows, {"choice": "Choice"} | STEPS | TO_EPSILON | {"money_to_epsilon": "Money", "chosen": ""})

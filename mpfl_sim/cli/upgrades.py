@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from mpfl_sim.cli.options import Parallel, ScenarioName, Variant, read_assignments, read_grid
-from mpfl_sim.cli.terminal import deliver, say, say_answer, show_frame, status_line
+from mpfl_sim.cli.options import Parallel, ScenarioName, Variant
+from mpfl_sim.cli.terminal import say, say_answer, show_frame
 
 if TYPE_CHECKING:
     from mpfl_sim.studies.upgrades.result import Upgrades
@@ -27,7 +27,9 @@ def upgrades(
 
     from mpfl_sim.studies.upgrades import study
 
-    options.answer(study.Upgrades, lambda show: study.upgrades(loaded, factor=factor, **options.workers, progress=show), _show)
+    options.answer(
+        study.Upgrades, lambda show: study.upgrades(loaded, factor=factor, **options.workers, progress=show), _show
+    )
 
 
 def _show(result: "Upgrades") -> None:

@@ -11,7 +11,7 @@ from mpfl_sim.evaluation.estimate import Cost
 from mpfl_sim.learning.replay import Played
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.crossing import MIN_WINDOW
-from mpfl_sim.simulation.engine import Run, apart_if_need_be
+from mpfl_sim.simulation.engine import Run, restarting
 from mpfl_sim.simulation.stop_rule import Ending, Status, StopRule
 
 _BLOCKS = 16
@@ -113,7 +113,7 @@ def race(model: Model, start: Callable[[StopRule], Run], limit: float, seconds: 
         return ended._replace(score=pace * score, rounds=dip.rounds, cost=cost, updates=dip.accounts.updates.mean())
 
     try:
-        return apart_if_need_be(attempt, model)
+        return restarting(attempt, model)
     except Mistake as mistake:
         if not mistake.numerical:
             raise

@@ -18,8 +18,8 @@ from typing import Any
 from mpfl_sim.base.errors import InputError, printable, quoted
 from mpfl_sim.base.plugins import use_plugins
 from mpfl_sim.base.user_code import users_own
-from mpfl_sim.results.folder import VERSION
 from mpfl_sim.evaluation.jobs import KILLED, TICK_S, Answers, Job, Parcel, failure, for_a_worker, perform
+from mpfl_sim.results.folder import VERSION
 
 CONNECT_S = 5.0
 FIRST_WORKER_S = 10.0

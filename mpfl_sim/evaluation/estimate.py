@@ -22,6 +22,9 @@ class Cost(NamedTuple):
         return getattr(self, objective) or 0.0
 
 
+NEVER = Cost()
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
     """Where ε is missed, its rounds and its cost are infinite."""
@@ -30,7 +33,7 @@ class Estimate:
     local_steps: int | None  # None where no one number stands for them
     step_size: float
     rounds: float = math.inf
-    cost: Cost = Cost()
+    cost: Cost = NEVER
     interval: Interval | None = None  # of the time
     outcome: str = "reached"
     advice: str | None = None
@@ -89,12 +92,14 @@ class Estimate:
         if not (0 < above < math.inf and 0 < below < math.inf):
             return Ratio()
         one, another = self.paired().resampled, other.paired().resampled
-        return Ratio(above / below, one and another and one.interval_over(another, above / below, objective))
+        return Ratio(above / below, one.interval_over(another, above / below, objective) if one and another else None)
 
     def figures(self, *keys: str) -> dict[str, Any]:
         """These of them, under the names that summaries and tables have. What is missed or unknown is None."""
         low, high = self.interval or (None, None)
-        known = dict(zip(OBJECTIVES.values(), self.cost, strict=True)) | {"rounds_to_epsilon": self.rounds}
+        known: dict[str, Any] = dict(zip(OBJECTIVES.values(), self.cost, strict=True)) | {
+            "rounds_to_epsilon": self.rounds
+        }
         known = {key: value if self.reached else None for key, value in known.items()}
         known |= {"time_to_epsilon_ci_s": self.interval and [low, high]}
         known |= {"time_to_epsilon_ci_low_s": low, "time_to_epsilon_ci_high_s": high}

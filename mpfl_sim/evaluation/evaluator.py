@@ -23,7 +23,7 @@ from mpfl_sim.results import Result
 from mpfl_sim.scenario.deployment import Deployment
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.warnings import scenario_warnings
-from mpfl_sim.simulation.engine import Observer, Run, apart_if_need_be, reporter
+from mpfl_sim.simulation.engine import Observer, Run, reporter, restarting
 from mpfl_sim.simulation.forecasting import forewarnings, predict
 from mpfl_sim.simulation.history import History, Spans
 from mpfl_sim.simulation.packet_check import length_warnings
@@ -44,7 +44,7 @@ class Rounds(NamedTuple):
 class Evaluator:
     """It serves one study, and remembers what it has learnt.
 
-    A `rough` one, for a large grid, also takes the rounds from a forecast that is sure, and a miss from another network.
+    A `rough` one, for a grid, also takes the rounds from a forecast that is sure, and a miss from another network.
     """
 
     def __init__(self, show: Show = quiet, workers: Workers | None = None, rough: bool = False) -> None:
@@ -65,14 +65,16 @@ class Evaluator:
         for warning in (warnings := [*scenario_warnings(model), *forewarnings(model, prediction)]):
             warn(warning)
 
-        def simulate(model: Model) -> Result:
-            history, spans = History(model), Spans(model)
-            run = Run(StopRule(model, prediction), [history, spans, reporter(progress)])
+        def simulate(ran: Model) -> Result:
+            history, spans = History(ran), Spans(ran)
+            run = Run(StopRule(ran, prediction), [history, spans, reporter(progress)])
             with stopping_on_interrupt(run, keep_on_interrupt):
-                return result_of(run.execute(), history, spans, warnings)
+                return result_of(
+                    run.execute(), history, spans, warnings if ran.random == model.random else scenario_warnings(ran)
+                )
 
         def attempt(trials: int) -> Tried[Result]:
-            found = Estimate.of(apart_if_need_be(simulate, model.with_trials(trials)))
+            found = Estimate.of(restarting(simulate, model.with_trials(trials)))
             return found.run, width(found.time, found.interval), [found.run.summary]
 
         with in_source(model.scenario._source):
@@ -158,7 +160,7 @@ class Evaluator:
     def watch(self, model: Model, observer: Observer, task: str) -> None:
         """Run it for the observer's sake alone, which starts afresh if it sees another run."""
         observers = [observer, reporter(reporting(self.show, task))]
-        apart_if_need_be(lambda model: Run(StopRule(model), observers).execute(), model)
+        restarting(lambda model: Run(StopRule(model), observers).execute(), model)
 
 
 def _apart(task: Task[T], known: dict[Hashable, Any], model: Model, show: Show) -> tuple[T, dict[Hashable, Any]]:

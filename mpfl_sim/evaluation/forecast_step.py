@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cache
 
+from mpfl_sim.base.notes import Note
+from mpfl_sim.evaluation.estimate import Estimate
 from mpfl_sim.learning.forecast import Estimate as Expected
 from mpfl_sim.learning.forecast import Forecaster
-from mpfl_sim.evaluation.estimate import Estimate
-from mpfl_sim.simulation.crossing import window
-from mpfl_sim.base.notes import Note
 from mpfl_sim.learning.step_sizes import Tuned
 from mpfl_sim.scenario.model import Model
+from mpfl_sim.simulation.crossing import window
 from mpfl_sim.simulation.forecasting import barrier_forecaster, forecaster
 
 # A step whose floor is closer to ε than this gains under 3%, and its crossing often fails to confirm.
@@ -131,7 +131,10 @@ def sure_forecast(model: Model) -> Estimate | None:
     if not (make := forecaster(model)):
         return None
     prediction, steps, step = make(model.local_steps, model.step_sizes), max(model.local_steps), model.step_sizes[0]
-    if prediction.floor > FLOOR_MARGIN * epsilon or not 0 < (rounds := prediction.rounds_to(epsilon) or 0) <= MOST_ROUNDS:
+    if (
+        prediction.floor > FLOOR_MARGIN * epsilon
+        or not 0 < (rounds := prediction.rounds_to(epsilon) or 0) <= MOST_ROUNDS
+    ):
         return None
     length = (rounds + window(rounds)) * (1 + _LUCK) if model.learning.noisy else rounds
     sure = make.blind_spot(steps, step, rounds, epsilon) < _UNSEEN and length <= (given or math.inf)

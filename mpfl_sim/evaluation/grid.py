@@ -107,7 +107,7 @@ class Grid(Generic[Kind]):
         out: Path | None,
         force: bool,
     ) -> None:
-        self.store = out and PointStore(out, force, kind, saved, (point.place for point in points))
+        self.store = PointStore(out, force, kind, saved, (point.place for point in points)) if out else None
         self.progress, self._tabulate = GridProgress(points, self.store), tabulate
         self._published, self._publish_at = -1, -math.inf
         self._older: dict[Cells, Row] = {}  # the same points in an earlier format, to say which answers have moved
@@ -134,14 +134,20 @@ class Grid(Generic[Kind]):
         if not (self.store and self.store.unrestorable):
             return True
         pairs = zip(self.progress.points, self.progress.rows, strict=True)
-        return self.store.unrestorable.keys() <= {point.place for point, row in pairs if row["outcome"] not in UNFINISHED}
+        return self.store.unrestorable.keys() <= {
+            point.place for point, row in pairs if row["outcome"] not in UNFINISHED
+        }
 
     def publish(self, last: bool = True) -> Kind:
         points, rows = self.progress.points, self.progress.rows
         for number, row in enumerate(rows if self._older else ()):
             if row["outcome"] not in UNFINISHED:
-                rows[number] = row | warning_keys([*warnings_of(row), *drift(self._older.get(points[number].place), row)])
-        result = self._tabulate(rows, {"reused": self.progress.reused, "restorable": all(point.key for point in points)})
+                rows[number] = row | warning_keys(
+                    [*warnings_of(row), *drift(self._older.get(points[number].place), row)]
+                )
+        result = self._tabulate(
+            rows, {"reused": self.progress.reused, "restorable": all(point.key for point in points)}
+        )
         if not self._has_all_held():
             return result.warned([TABLE_KEPT])
         if self.store:

@@ -13,7 +13,7 @@ from mpfl_sim.scenario import Scenario
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.spec import Family, Spec
 
-# What has come in, by the number of its job: once at the start, then at least every `TICK_S`. A failure is an InputError.
+# What has come in, by job: once at the start, then at least every `TICK_S`. A failure is an InputError.
 Answers = Generator[dict[int, Any], None, None]
 TICK_S = 0.5
 KILLED = "Each worker that ran this died, which most often means too little memory."

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
-from mpfl_sim.base.notes import Note
 from mpfl_sim.base.progress import reporting
-from mpfl_sim.evaluation.costs import sampled_cost
-from mpfl_sim.evaluation.estimate import Cost, Estimate
-from mpfl_sim.evaluation.evaluator import Evaluator, shares_searches
 from mpfl_sim.evaluation.attempt import Attempt
-from mpfl_sim.evaluation.forecast_step import MOST_ROUNDS, forecast_step, guess_step, largest_step, rounded, trusted
+from mpfl_sim.evaluation.costs import sampled_cost
+from mpfl_sim.evaluation.estimate import Estimate
+from mpfl_sim.evaluation.evaluator import Evaluator, shares_searches
+from mpfl_sim.evaluation.forecast_step import MOST_ROUNDS, forecast_step, guess_step, largest_step, trusted
 from mpfl_sim.evaluation.step_size import simulated_step
 from mpfl_sim.evaluation.ties import tied
 from mpfl_sim.scenario import override
@@ -83,7 +82,9 @@ class Search:
 
     def _model(self, local_steps: int | None) -> Model:
         scenario = self._base.scenario
-        changes = Estimate("forecast", local_steps, largest_step(self._base), budget=scenario.stop.rounds or MOST_ROUNDS)
+        changes = Estimate(
+            "forecast", local_steps, largest_step(self._base), budget=scenario.stop.rounds or MOST_ROUNDS
+        )
         return Model.of(override(scenario, changes.settings))
 
     def _task(self, local_steps: int | None) -> str:

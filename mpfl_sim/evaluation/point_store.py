@@ -40,7 +40,9 @@ class PointStore:
     table that has them all again.
     """
 
-    def __init__(self, folder: Path, force: bool, kind: type[Gridded], saved: SavedScenario, cells: Iterable[Cells]) -> None:
+    def __init__(
+        self, folder: Path, force: bool, kind: type[Gridded], saved: SavedScenario, cells: Iterable[Cells]
+    ) -> None:
         self._folder, self.force, self._kind = folder, force, kind
         self._replaced: set[str] = set()
         store.check_free(folder, kind._file_names().values(), force or self._holds_grid())

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from copy import copy
 from typing import Any, TypeVar
 
-from mpfl_sim.base.units import short
 from mpfl_sim.base.notes import Note
+from mpfl_sim.base.units import short
 from mpfl_sim.scenario.model import Model
 
 T = TypeVar("T")

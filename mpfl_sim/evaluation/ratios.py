@@ -1,10 +1,8 @@
 """The paired interval of a ratio between two runs, from their trials on one time axis."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
-import pandas as pd
 
 from mpfl_sim.results import Result
 from mpfl_sim.simulation.crossing import crossing_places

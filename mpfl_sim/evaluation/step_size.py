@@ -26,7 +26,7 @@ from mpfl_sim.learning.fusion import Surrogate, fuse
 from mpfl_sim.learning.step_sizes import GridSearch
 from mpfl_sim.scenario import override
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.simulation.engine import Run, apart_if_need_be, replay_of, reporter
+from mpfl_sim.simulation.engine import Run, replay_of, reporter, restarting
 from mpfl_sim.simulation.forecasting import barrier_forecaster
 from mpfl_sim.simulation.stop_rule import StopRule
 from mpfl_sim.simulation.timing import Timing
@@ -92,7 +92,7 @@ def _walk(
     `attempt` is given a step and the rounds to beat, and the seconds where a user's method decides those.
     """
     top = largest_step(model)
-    guessed = isinstance(model.game, PythonGame) or model.learning.own_method
+    guessed = model.game.runs_user_code or model.learning.own_method
     cap = model.scenario.algorithm.step_limit(model.learning.constants) if guessed else top
     runs: dict[float, Attempt] = {}
 
@@ -139,7 +139,7 @@ def _grid_step(model: Model, values: Sequence[float], progress: Progress) -> tup
 
     def final_error(step: float) -> float:
         try:
-            run = apart_if_need_be(lambda model: runner(StopRule(model)).execute(), other.with_step(step))
+            run = restarting(lambda model: runner(StopRule(model)).execute(), other.with_step(step))
         except Mistake as mistake:
             if not mistake.numerical:
                 raise

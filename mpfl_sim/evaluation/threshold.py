@@ -133,7 +133,9 @@ class Threshold:
         That is across the bracket, unless a kink lies in it: then the values on one side of it are in better line.
         """
         plain = self._line(self.gaps, low, high)
-        logs = {value: math.log1p(max(gap, ROUND_OFF - 1)) for value, gap in self.gaps.items()}  # a power law is straight too
+        logs = {
+            value: math.log1p(max(gap, ROUND_OFF - 1)) for value, gap in self.gaps.items()
+        }  # a power law is straight too
         root = _ratio_of_lines(self.gaps, low, high) if self._ties else None  # ties are those of two variants
         return min(plain, self._line(logs, low, high))[1] if root is None else root
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from mpfl_sim.base.timeline import UPDATED
 from mpfl_sim.games.quadratic import Cost
+from mpfl_sim.learning.batch import BatchReplay
 from mpfl_sim.learning.forecast import Forecaster
 from mpfl_sim.learning.learner import Sgd
-from mpfl_sim.learning.batch import BatchReplay
 from mpfl_sim.learning.replay import Played, Replay
 from mpfl_sim.learning.state import Training
 

@@ -5,7 +5,6 @@ from simpy.events import ProcessGenerator
 from mpfl_sim.network.clock import TIE
 from mpfl_sim.network.message import Message
 from mpfl_sim.protocols.protocol import Protocol
-from mpfl_sim.protocols.schedules.base import Schedule
 from mpfl_sim.protocols.server import Client, Cycle, Served, Server
 
 

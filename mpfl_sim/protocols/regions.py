@@ -13,7 +13,7 @@ from mpfl_sim.network.network import Network
 from mpfl_sim.protocols.node import Node
 from mpfl_sim.protocols.protocol import Protocol, Region, Setup
 from mpfl_sim.protocols.replies import RegionReplies, Replies
-from mpfl_sim.protocols.schedules.base import Roster, Schedule
+from mpfl_sim.protocols.schedules.base import Roster
 from mpfl_sim.protocols.server import Cycle, Served, Server, cycle, last_in
 
 

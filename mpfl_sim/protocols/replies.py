@@ -86,7 +86,9 @@ class RegionReplies(Replies):
             wanted = set(range(len(self.sizes)))
             if setup.sends == "needed" and not setup.summed:
                 wanted = {other for player in region.players for other in setup.needs(player)}
-            self._wanted[region.node] = np.array(sorted(wanted - set(() if setup.sends == "joint" else region.players)), int)
+            self._wanted[region.node] = np.array(
+                sorted(wanted - set(() if setup.sends == "joint" else region.players)), int
+            )
 
     def size(self, player: int) -> float:
         if player not in self._wanted:

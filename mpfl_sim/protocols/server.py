@@ -12,7 +12,7 @@ from mpfl_sim.network.network import Network
 from mpfl_sim.protocols.node import Node, Player
 from mpfl_sim.protocols.protocol import Protocol, Setup
 from mpfl_sim.protocols.replies import Replies
-from mpfl_sim.protocols.schedules.base import Roster, Schedule
+from mpfl_sim.protocols.schedules.base import Roster
 
 Cycle = tuple[float, float, float]  # seconds of latency, transfer and compute
 # Between uploads that arrive together, the largest of each in turn. Only those whose cycles are alike go by number.

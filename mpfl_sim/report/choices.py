@@ -6,7 +6,6 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from mpfl_sim.base.units import short
-from mpfl_sim.results.folder import OBJECTIVES
 from mpfl_sim.report import coinciding
 from mpfl_sim.report.axes import (
     bar_intervals,
@@ -33,6 +32,7 @@ from mpfl_sim.report.style import (
     plain,
     style,
 )
+from mpfl_sim.results.folder import OBJECTIVES
 from mpfl_sim.results.text import duration
 from mpfl_sim.studies.compare.result import Comparison
 from mpfl_sim.studies.tune.result import Tuning

@@ -8,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from mpfl_sim.results.folder import OBJECTIVES
 from mpfl_sim.report import choices, convergence, heatmaps, network, questions, sweeps, timeline
 from mpfl_sim.report.cells import FITTED_HEADINGS, Listing, cell, fitted_players, interval, table, with_intervals
 from mpfl_sim.report.names import described_by_name, link_names
 from mpfl_sim.report.points import TAU, Points
 from mpfl_sim.report.style import Chart
 from mpfl_sim.results import Result
+from mpfl_sim.results.folder import OBJECTIVES
 from mpfl_sim.results.stored import Stored
 from mpfl_sim.results.text import amount
 from mpfl_sim.studies.calibrate.result import Calibration

@@ -15,18 +15,18 @@ from mpfl_sim.base.errors import printable
 from mpfl_sim.base.files import expanded
 from mpfl_sim.base.progress import Show, quiet
 from mpfl_sim.base.units import short
+from mpfl_sim.evaluation.grid import TABLE_KEPT, GridInterrupted
+from mpfl_sim.evaluation.workers import Workers
 from mpfl_sim.report.cells import cell
 from mpfl_sim.report.templating import TEMPLATES
 from mpfl_sim.results.folder import strict
+from mpfl_sim.results.gridded import Row
 from mpfl_sim.results.text import duration
 from mpfl_sim.scenario.loading import Source
 from mpfl_sim.studies.explore.axes import SCALES, real_text
 from mpfl_sim.studies.explore.result import Exploration, answer, steps_text, trust
 from mpfl_sim.studies.explore.study import explore_grid
 from mpfl_sim.studies.explore.table import leader
-from mpfl_sim.results.gridded import Row
-from mpfl_sim.evaluation.workers import Workers
-from mpfl_sim.evaluation.grid import TABLE_KEPT, GridInterrupted
 
 PAGE = "explore.html"
 _CLOSE = 1.05
@@ -58,7 +58,9 @@ def explore(
     if out is not None:
         store.check_free(expanded(out), [PAGE], force=True)
     try:
-        return written(explore_grid(scenario, out, grid or {}, overrides or {}, Workers(jobs, scheduler), force, progress))
+        return written(
+            explore_grid(scenario, out, grid or {}, overrides or {}, Workers(jobs, scheduler), force, progress)
+        )
     except GridInterrupted as interruption:
         written(interruption.result)
         raise

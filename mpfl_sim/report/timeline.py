@@ -9,17 +9,14 @@ from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 
 from mpfl_sim.base.errors import InputError
-from mpfl_sim.base.migration import pin_defaults
+from mpfl_sim.evaluation.evaluator import Evaluator
 from mpfl_sim.report.axes import in_units, number_ticks, remark
 from mpfl_sim.report.names import node_names, player_names
 from mpfl_sim.report.style import GREY, SMALL, STATE_COLOURS, Chart, legend_below, new_chart, plain, style
 from mpfl_sim.results import Result
 from mpfl_sim.results.chrome_trace import by_node
 from mpfl_sim.scenario.loading import read
-from mpfl_sim.evaluation.evaluator import Evaluator
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.simulation.engine import Run
-from mpfl_sim.simulation.tables import history_table, spans_table
 
 _MOST_ROWS, _MOST_REGIONS = 20, 8
 # Under overlap a player may do all three at once, so each has a lane of its row: from where to where.

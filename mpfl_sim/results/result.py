@@ -31,7 +31,13 @@ class Result(Stored):
         return [headline(self.summary), *filter(None, [self.summary["advice"]]), *details(self.summary)]
 
     def without_tables(self) -> Self:
-        return replace(self, history=self.history[:0].copy(), players=self.players[:0].copy(), links=self.links[:0].copy(), actions=None)
+        return replace(
+            self,
+            history=self.history[:0].copy(),
+            players=self.players[:0].copy(),
+            links=self.links[:0].copy(),
+            actions=None,
+        )
 
     @classmethod
     def _file_names(cls) -> dict[str, str]:

@@ -9,8 +9,8 @@ from mpfl_sim.games.base import Game
 from mpfl_sim.learning.method import Method
 from mpfl_sim.learning.step_sizes import Tuned
 from mpfl_sim.protocols.events import LinkFailure
-from mpfl_sim.scenario.deployment import Deployment
 from mpfl_sim.protocols.schedules.barrier import Barrier
+from mpfl_sim.scenario.deployment import Deployment
 from mpfl_sim.scenario.peers import MAX_DENSE_PEERS
 from mpfl_sim.scenario.schema import Scenario
 

@@ -78,9 +78,9 @@ class Deployment:
         core, sites = scenario.network.place(fleet.values["site"], hosts, scale)
         with at_key("cost"):
             prices = cost.prices(sites, game.players, core.site)
-        tables = scenario.sync, scenario.peers, scenario.server, scenario.network
-        resolved = fleet, hosts, regions, core, sites, tuple(map(scale.table, scenario.events))
-        return cls(scenario.seed, workload, protocol_kind(scenario), *tables, *resolved, prices, cost.currency)
+        given = scenario.seed, workload, protocol_kind(scenario), scenario.sync, scenario.peers, scenario.server
+        events = tuple(map(scale.table, scenario.events))
+        return cls(*given, scenario.network, fleet, hosts, regions, core, sites, events, prices, cost.currency)
 
     def setup(self, trial: int) -> Setup:
         """With that trial's draws, none of them yet taken."""

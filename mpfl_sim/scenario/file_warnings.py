@@ -91,7 +91,11 @@ def _of_topology(model: Model, topology: Topology) -> Iterator[Note]:
             f"Nothing reads the nodes' {listed(item.heading for item in at_sites)}, as network.columns names only "
             f"those of links. Set {', '.join(f'players.{key}' for key in keys)}, and the like under [server].",
         )
-    if inside := {model.deployment.sites[a] for a, b in model.deployment.first.pairs if model.deployment.sites[a] == model.deployment.sites[b]} & set(topology.loops):
+    if inside := {
+        model.deployment.sites[a]
+        for a, b in model.deployment.first.pairs
+        if model.deployment.sites[a] == model.deployment.sites[b]
+    } & set(topology.loops):
         text = f"The link from {listed(sorted(inside))} to itself is left out. For its delay, set players.latency."
         yield Note("file-link-to-itself", text)
 

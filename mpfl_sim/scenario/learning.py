@@ -79,10 +79,9 @@ class Learning:
         """Whether no value affects the timing, so that a timeline can be simulated alone, repeated and reused."""
         return self.training.algorithm.timing_is_blind
 
-    @cached_property
+    @property
     def noisy(self) -> bool:
-        sgd, game = self.training.sgd, self.game
-        return bool(sgd.batch < game.samples or sgd.noise_std or game.stochastic or self.training.algorithm.adds_noise)
+        return self.training.sgd.noisy
 
     @property
     def has_floor(self) -> bool:

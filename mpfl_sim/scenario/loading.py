@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from mpfl_sim.base.documents import locate, read_toml, shallow
+from mpfl_sim.base.documents import locate, map_leaves, read_toml, shallow
 from mpfl_sim.base.errors import InputError, UnknownKey, in_source, printable, quoted, suggest
-from mpfl_sim.base.files import expanded, is_file
+from mpfl_sim.base.files import InputFile, expanded, is_file
 from mpfl_sim.base.migration import Earlier, upgrade_scenario
 from mpfl_sim.base.store import check_copies, older_summary, own_files
 from mpfl_sim.scenario.cost import DEFAULT
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.players import PlayersSpec
+from mpfl_sim.scenario.saving import SavedScenario, upgrade_input
 from mpfl_sim.scenario.schema import FAMILIES, Scenario, table_keys
 from mpfl_sim.spec import FOLDER, is_list, to_document
 
@@ -39,7 +40,8 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None, *, game: An
 
 def read(source: Source, overrides: Mapping[str, Any] | None = None, variant: str | None = None) -> Scenario:
     """For a study: `overrides` beat every variant. Only `Model` checks that the tables fit together."""
-    pins, own = flatten(overrides or {}), {}
+    pins = flatten(overrides or {})
+    own: Any = {}
     if variant is not None:
         known = read_toml(path := locate(str(source))).get("variants")
         if not isinstance(known, dict) or not isinstance(own := known.get(variant), dict):
@@ -78,9 +80,16 @@ def _read(source: Source, changes: Mapping[str, Any]) -> Scenario:
     if (summary := older_summary(path.parent)) and path.name in own_files(path.parent):
         earlier = Earlier(summary, path.name, whole_folder=path != expanded(source))
         document = upgrade_scenario(document, summary["format"], earlier.whole_folder)
+        for name, data in SavedScenario.read(path, summary["format"]).files.items():
+            if (file := upgrade_input(copied := InputFile(name, data), summary["format"])) is not copied:
+                document = _with_file(document, name, InputFile(Path(name).name.partition("-")[2], file.data))
     scenario = _parse({"name": path.stem} | document, changes, printable(path.name), path.parent.absolute())
     scenario._earlier = None if changes else earlier
     return scenario
+
+
+def _with_file(document: dict[str, Any], name: str, file: InputFile) -> dict[str, Any]:
+    return map_leaves(lambda value: file if value == name else value, document)
 
 
 def override(scenario: Scenario, changes: Mapping[str, Any]) -> Scenario:

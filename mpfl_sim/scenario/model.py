@@ -83,6 +83,11 @@ class Model:
         checks.count_trials(self.scenario.model_copy(update={"trials": self.trials}), self.game, True, True)
         return replace(self, own_timelines=True)
 
+    def with_draws(self) -> "Model":
+        """With the trials that its method needs, now that it has turned out to be random."""
+        scenario = self.scenario.model_copy(update={"algorithm": self.scenario.algorithm.as_random()})
+        return _rebuilt(scenario, self.learning.step_was_searched, self.learning.search_warning, self.changes)
+
     def redeployed(self, change: Change) -> Self:
         return replace(self, deployment=change(self), changes=(*self.changes, change))
 

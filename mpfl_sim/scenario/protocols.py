@@ -47,7 +47,14 @@ def protocol_kind(scenario: Scenario) -> ProtocolKind:
         fresh = all(region.rounds == 1 for region in scenario.regions)
         return ProtocolKind(Regional, _in_regions, **waits, fresh=fresh, periodic=True)
     if scenario.sync.overlaps:
-        return ProtocolKind(Overlapping, lambda training, trials, _: Overlapped(training, trials), **waits, periodic=True)
+        return ProtocolKind(
+            Overlapping, lambda training, trials, _: Overlapped(training, trials), **waits, periodic=True
+        )
     return ProtocolKind(
-        Served, lambda training, trials, _: Published(training, trials), **waits, fresh=True, one_view=True, periodic=True
+        Served,
+        lambda training, trials, _: Published(training, trials),
+        **waits,
+        fresh=True,
+        one_view=True,
+        periodic=True,
     )

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,9 +11,11 @@ from typing import Any, Self
 import tomli_w
 
 from mpfl_sim.base.documents import map_leaves
+from mpfl_sim.base.errors import InputError
 from mpfl_sim.base.files import InputFile
 from mpfl_sim.base.migration import FORMAT, STORED_INPUT, upgrade_scenario
 from mpfl_sim.base.store import INPUTS
+from mpfl_sim.inputs.tables import read_cells
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.network import SWITCHES
 from mpfl_sim.scenario.players import DEFAULTS
@@ -34,6 +37,15 @@ def without_code(document: dict[str, Any]) -> None:
             tomli_w.dumps({key: value})
         except TypeError:
             document["algorithm"][key] = value.tolist() if hasattr(value, "tolist") else repr(value)
+
+
+def upgrade_input(file: InputFile, format: int) -> InputFile:
+    """Before format 3, a `1,200` between semicolons that nothing decided was a decimal. A further 0 says so."""
+    with suppress(InputError):
+        if format < 3 and (cells := read_cells(file)).delimiter == ";" and len(cells.decimal_marks) != 1:
+            text = re.sub(r'(?m)((?:^|;)[\s"]*[+-]?[1-9]\d{0,2},\d{3})(?![\d.,])', r"\g<1>0", file.text)
+            return file if text == file.text else InputFile(file.name, text.encode())
+    return file
 
 
 @dataclass(frozen=True)
@@ -80,7 +92,9 @@ class SavedScenario:
         """The scenario as a dictionary that `load` takes, with the input files in place of their paths."""
 
         def restore(value: Any) -> Any:
-            return InputFile(Path(value).name, self.files[value]) if value in self.files else value
+            if value not in self.files:
+                return value
+            return upgrade_input(InputFile(Path(value).name, self.files[value]), self.format)
 
         return map_leaves(restore, upgrade_scenario(tomllib.loads(self.text), self.format))
 

@@ -9,8 +9,8 @@ from pydantic import Field, PlainValidator, PrivateAttr
 
 from mpfl_sim.base.documents import shallow
 from mpfl_sim.base.errors import InputError, at_key, printable, quoted
-from mpfl_sim.base.ranges import read_range
 from mpfl_sim.base.migration import Earlier
+from mpfl_sim.base.ranges import read_range
 from mpfl_sim.games.base import GameSpec
 from mpfl_sim.games.n_player import NPlayer
 from mpfl_sim.learning.algorithm import Algorithm, PearlSgd

@@ -37,7 +37,7 @@ def network_warnings(model: Model) -> Iterator[Note]:
         yield Note("no-effect", text)
     if isinstance(core := deployment.core, RoutedCore):
         routes = dict.fromkeys((deployment.sites[b], deployment.sites[a]) for a, b in deployment.first.pairs)
-        yield from [Note("shorter-route", text) for route in routes if (text := core.backbone.warning(*route))][:3]
+        yield from [Note("shorter-route", why) for route in routes if (why := core.backbone.warning(*route))][:3]
 
 
 def _no_effect(key: str, why: str) -> Note:
@@ -45,7 +45,12 @@ def _no_effect(key: str, why: str) -> Note:
 
 
 def _of_the_method(model: Model) -> Iterator[Note]:
-    scenario, algorithm, sgd, constants = model.scenario, model.scenario.algorithm, model.training.sgd, model.learning.constants
+    scenario, algorithm, sgd, constants = (
+        model.scenario,
+        model.scenario.algorithm,
+        model.training.sgd,
+        model.learning.constants,
+    )
     step = f"The {algorithm.step_size.shorthand()} step"
     if algorithm.shares_model:
         yield Note(
@@ -58,13 +63,26 @@ def _of_the_method(model: Model) -> Iterator[Note]:
         text = f"{step} is that of plain {owner}. Here it is not proved, and may be far too small."
         yield Note("unproved-step", text + cure if model.stop.epsilon else text)
     elif algorithm.step_size.from_theorem and not model.deployment.lockstep:
-        plain = " without overlap" if scenario.sync.overlaps else " with one round in each region" if scenario.regions else ""
+        plain = (
+            " without overlap"
+            if scenario.sync.overlaps
+            else " with one round in each region"
+            if scenario.regions
+            else ""
+        )
         text = f"{step} is proved only for an uncompressed barrier or relay{plain}, and may diverge here."
-        yield Note("unproved-step", f'{text} Compare schedules with step_size = "tuned".' if model.stop.epsilon else text)
-    if not algorithm.shares_model and (note := algorithm.step_size.warning(constants, model.stop.rounds, max(model.local_steps))):
+        yield Note(
+            "unproved-step", f'{text} Compare schedules with step_size = "tuned".' if model.stop.epsilon else text
+        )
+    if not algorithm.shares_model and (
+        note := algorithm.step_size.warning(constants, model.stop.rounds, max(model.local_steps))
+    ):
         yield note
     if constants.mu is not None and constants.mu <= 0 and not model.game.runs_user_code:
-        yield Note("not-monotone", "This game is not strongly monotone. The error is the distance from the point where F(x) = 0.")
+        yield Note(
+            "not-monotone",
+            "This game is not strongly monotone. The error is the distance from the point where F(x) = 0.",
+        )
     if sgd.refresh:
         yield from unpriced_gradient(model)
 
@@ -79,7 +97,10 @@ def unpriced_gradient(model: Model) -> Iterator[Note]:
 def _idle_keys(model: Model) -> Iterator[Note]:
     scenario, idle = model.scenario, idle_factors(model)
     if scenario.algorithm.shares_model and (scenario.game.mu or scenario.game.ell or scenario.game.l_max):
-        yield Note("no-effect", "game.mu, game.ell and game.l_max have no effect: fedavg uses the constants of its own problem.")
+        yield Note(
+            "no-effect",
+            "game.mu, game.ell and game.l_max have no effect: fedavg uses the constants of its own problem.",
+        )
     if scenario.peers and scenario.server != ServerSpec():
         yield _no_effect("[server]", ": a [peers] run has no server.")
     if scenario.precision and not scenario.stop.epsilon:
@@ -97,7 +118,11 @@ def idle_factors(model: Model) -> list[str]:
     if not (given := model.scenario.scale.in_force) or model.deployment.events:
         return []
     instant = not any(node.latency.value or node.latency.draws or node.site for node in model.layout.nodes)
-    return [key for key, idle in (("bandwidth", min(model.layout.rates) == inf), ("latency", instant)) if idle and key in given]
+    return [
+        key
+        for key, idle in (("bandwidth", min(model.layout.rates) == inf), ("latency", instant))
+        if idle and key in given
+    ]
 
 
 def queue_keys(deployment: Deployment) -> list[str]:

@@ -65,7 +65,9 @@ def file_notes(model: Model) -> dict[str, list[str]]:
     if table:
         notes[table.name] = list(read_player_table(table, model.scenario.players.naming).notes)
     if model.scenario.peers and isinstance(graph := model.scenario.peers.graph, InputFile):
-        notes.setdefault(graph.name, []).append(match_nodes(graph, model.scenario.peers.naming, model.deployment.labels)[1])
+        notes.setdefault(graph.name, []).append(
+            match_nodes(graph, model.scenario.peers.naming, model.deployment.labels)[1]
+        )
     for value in (*model.deployment.fleet.values["uplink"], *model.deployment.fleet.values["downlink"]):
         if isinstance(value, TraceSpec):
             notes[value.trace.name] = list(value.read().notes)
@@ -102,7 +104,9 @@ def _assumptions(model: Model) -> Iterator[str]:
     if isinstance(core, MatrixCore) and not scenario.network.default_bandwidth:
         yield "A matrix gives no bandwidth and network.default_bandwidth is not set, so only access links limit rates."
     if isinstance(core, RoutedCore):
-        used = {layout.backbone_link(link) for pair in model.deployment.first.pairs for link in layout.links(*pair)[1:-1]}
+        used = {
+            layout.backbone_link(link) for pair in model.deployment.first.pairs for link in layout.links(*pair)[1:-1]
+        }
         for out, back in (core.backbone.both_ways(number) for number in sorted(used)):
             for key in dict.fromkeys(out.assumed + back.assumed):
                 link = out if key in out.assumed else back

@@ -2,7 +2,6 @@
 
 import gc
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cached_property
 from time import monotonic
 from typing import NamedTuple, Self, TypeVar
@@ -15,6 +14,7 @@ from mpfl_sim.learning.batch import BatchReplay
 from mpfl_sim.learning.fusion import Surrogate
 from mpfl_sim.learning.live import LiveReplay
 from mpfl_sim.learning.method import TrialsPart
+from mpfl_sim.learning.randomness import TurnsRandom
 from mpfl_sim.learning.replay import Replay
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.crossing import Dip
@@ -47,11 +47,15 @@ def replay_of(model: Model) -> Replay | BatchReplay:
     return (Replay if model.learning.timing_is_blind else LiveReplay)(states, scale)
 
 
-def apart_if_need_be(simulate: Callable[[Model], T], model: Model) -> T:
-    """The trials of a user's method share a timeline, unless they turn out to take different times."""
-    with suppress(TrialsPart):
-        return simulate(model)
-    return simulate(model.apart())
+def restarting(simulate: Callable[[Model], T], model: Model) -> T:
+    """A user's method is taken not to be random, and its trials to take equal times, until a run shows otherwise."""
+    while True:
+        try:
+            return simulate(model)
+        except TrialsPart:
+            model = model.apart()
+        except TurnsRandom:
+            model = model.with_draws()
 
 
 def reporter(progress: Progress) -> Observer:

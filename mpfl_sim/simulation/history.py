@@ -1,4 +1,4 @@
-"""The observers that keep some of the timeline, in bounded memory: some rounds with their errors, and the spans asked for."""
+"""The observers that keep some rounds with their errors, in bounded memory, and the spans asked for."""
 
 import math
 from itertools import accumulate

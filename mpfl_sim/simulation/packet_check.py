@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from simpy.core import EmptySchedule
 
+from mpfl_sim.base.notes import Note
 from mpfl_sim.base.timeline import ROUND, SENT, Recorder, Timeline
 from mpfl_sim.base.units import Seconds
 from mpfl_sim.learning.live import LiveReplay
 from mpfl_sim.network.clock import Clock
 from mpfl_sim.network.linux import SEGMENT_BYTES
-from mpfl_sim.base.notes import Note
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.forecasting import predict
 

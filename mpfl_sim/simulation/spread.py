@@ -58,8 +58,8 @@ class Spread:
     def warnings(self) -> list[Note]:
         if self.allowance > _WORTH_A_WARNING:
             text = (
-                "The trials' times differ widely, and the slowest rule the mean error. So the time to ε is likely to be "
-                "optimistic. Raise trials or set precision, or quote the trials' own median."
+                "The trials' times differ widely, and the slowest rule the mean error. So the time to ε is likely to "
+                "be optimistic. Raise trials or set precision, or quote the trials' own median."
             )
             return [Note("wide-trials", text)]
         text = (

@@ -1,27 +1,27 @@
 """A finished run as a result: its tables, and the summary that `--json` prints."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mpfl_sim.base.notes import Note, warning_keys
 from mpfl_sim.base.timeline import PARTS
+from mpfl_sim.learning.live import LiveReplay
+from mpfl_sim.results import Result
 from mpfl_sim.results.folder import header, strict
 from mpfl_sim.scenario.cost import CostSpec
 from mpfl_sim.scenario.peers import describe_graph
+from mpfl_sim.scenario.saving import SavedScenario
+from mpfl_sim.scenario.warnings import unpriced_gradient
+from mpfl_sim.simulation import tables
 from mpfl_sim.simulation.bottleneck import bottleneck
 from mpfl_sim.simulation.description import assumptions, describe_game, describe_method
 from mpfl_sim.simulation.engine import Run
 from mpfl_sim.simulation.forecasting import describe_forecast
-from mpfl_sim.base.notes import Note, warning_keys
-from mpfl_sim.results import Result
-from mpfl_sim.scenario.saving import SavedScenario
-from mpfl_sim.simulation import tables
 from mpfl_sim.simulation.history import MAX_SPANS, History, Spans
-from mpfl_sim.learning.live import LiveReplay
-from mpfl_sim.scenario.warnings import unpriced_gradient
-from collections.abc import Iterator
 from mpfl_sim.simulation.ledger import Accounts
 from mpfl_sim.simulation.spread import Spread
 from mpfl_sim.simulation.verdict import judge
@@ -42,7 +42,12 @@ def _to_epsilon(run: Run, spread: Spread) -> dict[str, Any]:
     keys += ["money_to_epsilon", "energy_to_epsilon_j"]
     if not run.rule.crossing or not (dip := run.reached):
         return dict.fromkeys(keys)
-    figures = dip.time, spread.widen(dip.time, run.rule.crossing.interval()), _count(dip.rounds), _count(dip.accounts.bytes)
+    figures = (
+        dip.time,
+        spread.widen(dip.time, run.rule.crossing.interval()),
+        _count(dip.rounds),
+        _count(dip.accounts.bytes),
+    )
     return dict(zip(keys, (*figures, *_costs(run, dip.accounts, dip.time)), strict=True))
 
 
@@ -87,15 +92,23 @@ def _late_warnings(run: Run, spans: Spans) -> Iterator[Note]:
     """Those that only a finished run can give."""
     stop = run.model.scenario.stop
     if run.ending == "rounds" and stop.time and not (stop.rounds or stop.epsilon):
-        yield Note("short-budget", f"The budget of {run.rounds:,.0f} rounds ran out before stop.time. Raise stop.rounds.")
+        yield Note(
+            "short-budget", f"The budget of {run.rounds:,.0f} rounds ran out before stop.time. Raise stop.rounds."
+        )
     if run.reached and run.rule.cut_short:
-        what = "confirmed, so it may be a lucky dip and far too early" if run.model.learning.noisy else "given its interval"
+        what = (
+            "confirmed, so it may be a lucky dip and far too early"
+            if run.model.learning.noisy
+            else "given its interval"
+        )
         budget = "stop.time" if run.timing.ending == "time" else "stop.rounds"
         yield Note("unconfirmed", f"The budget ran out before the crossing was fully {what}. Raise {budget}.")
     if isinstance(run.replay, LiveReplay) and run.replay.took_full:
         yield from unpriced_gradient(run.model)
     if run.model.scenario.output.spans and not spans.rows:
-        yield Note("no-spans", "The run ended before the spans were to begin, so there are none. Lower output.spans_from.")
+        yield Note(
+            "no-spans", "The run ended before the spans were to begin, so there are none. Lower output.spans_from."
+        )
     if len(spans.rows) >= MAX_SPANS:
         yield Note("many-spans", f"Only the first {MAX_SPANS:,} spans were kept. Lower output.spans.")
 

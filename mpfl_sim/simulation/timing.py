@@ -44,7 +44,10 @@ class Timing:
         self.clock, self.timeline, self._live = Clock(), live.timeline if live else Timeline(), live
         self.replicas = [
             deployment.start(
-                self.clock, Recorder(self.timeline, self.clock, number), trial, live and partial(live.work, number)
+                self.clock,
+                Recorder(self.timeline, self.clock, number),
+                trial,
+                partial(live.work, number) if live else None,
             )
             for number, trial in enumerate(trials)
         ]

@@ -46,7 +46,9 @@ def judge(run: Run) -> Verdict:
 def _behind(run: Run, pairs: list[tuple[int, int]]) -> list[int]:
     """The players that reach the server only through these pairs of nodes."""
     lower, upper = {a for a, _ in pairs}, {b for a, b in pairs if a == run.model.game.players}
-    return [player for player, parent in enumerate(run.model.deployment.first.parents) if player in lower or parent in upper]
+    return [
+        player for player, parent in enumerate(run.model.deployment.first.parents) if player in lower or parent in upper
+    ]
 
 
 def _parties_left(run: Run) -> int:
@@ -163,7 +165,11 @@ def _floor(run: Run, level: float) -> Verdict:
 def _rounds_at_this_pace(run: Run, epsilon: float) -> float:
     """0 where the past does not tell: the error has not fallen, or the method may change its course."""
     model, start = run.model, run.model.learning.start_error
-    if model.learning.own_method or not model.scenario.algorithm.local_steps.steady or not 0 < run.error < start * (1 - 1e-14):
+    if (
+        model.learning.own_method
+        or not model.scenario.algorithm.local_steps.steady
+        or not 0 < run.error < start * (1 - 1e-14)
+    ):
         return 0.0
     return run.rounds * log(epsilon / start) / log(run.error / start)
 

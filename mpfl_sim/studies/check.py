@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from math import inf
 from typing import Any
 
+from mpfl_sim.base.notes import warning_keys
 from mpfl_sim.evaluation.forecast_step import with_forecast_step
 from mpfl_sim.network.layout import Layout
 from mpfl_sim.results.folder import header, strict
@@ -11,7 +12,6 @@ from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.peers import describe_graph
 from mpfl_sim.scenario.saving import SavedScenario
 from mpfl_sim.scenario.warnings import scenario_warnings
-from mpfl_sim.base.notes import warning_keys
 from mpfl_sim.simulation.description import assumptions, describe_game, describe_method, file_notes
 from mpfl_sim.simulation.forecasting import TOO_NOISY, describe_forecast, forewarnings, obstacle, predict
 from mpfl_sim.simulation.packet_check import length_warnings

@@ -37,7 +37,9 @@ def level_trials(evaluator: Evaluator, models: Sequence[Model]) -> tuple[int | N
     announce_length(models)
     random, count = [model for model in models if model.random], partial(Evaluator.run, task="Counting the trials")
     runs = evaluator.map((count, model) for model in random if model.stop.precision)
-    counts = [model.trials for model in random if not model.stop.precision] + [run.run.summary["trials"] for run in runs]
+    counts = [model.trials for model in random if not model.stop.precision] + [
+        run.run.summary["trials"] for run in runs
+    ]
     return max(counts, default=None), runs
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.optimize import least_squares, lsq_linear
 
 from mpfl_sim.base.progress import Show
-from mpfl_sim.network.layout import Layout, Setting
 from mpfl_sim.evaluation.pilot import play
+from mpfl_sim.network.layout import Layout, Setting
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.studies.calibrate.pilot import OPENINGS, Pilot
 

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from mpfl_sim.base.errors import InputError, at_key, in_source, name_numbers, name_players, printable, quoted
+from mpfl_sim.base.notes import Note
+from mpfl_sim.evaluation.pilot import DOWN, UP, Script
 from mpfl_sim.inputs.fields import Names
 from mpfl_sim.inputs.numbering import WHOLE_NUMBER, by_name, by_number
-from mpfl_sim.base.notes import Note
 from mpfl_sim.inputs.pilot_log import COLUMNS, Entry, PilotLog
-from mpfl_sim.evaluation.pilot import DOWN, UP, Script
 from mpfl_sim.scenario.model import Model
 
 DIRECTIONS = ("upload", "download")  # in the order of a script
@@ -57,11 +57,9 @@ class Pilot:
     def _numbers(self, first_lines: dict[str, int], model: Model) -> dict[str, int]:
         """The player that each label stands for: by its name, else by its number, else by its site."""
         names, sites = model.deployment.labels["name"], model.deployment.sites[: self.players]
-        whole = {label: re.fullmatch(r"(?i)(?:player[ _]?)?(\d{1,9})(?:[.,]0)?", label) for label in first_lines}
-        numbers = {label: int(match[1]) for label, match in whole.items() if match}
-        if 2 * len(numbers) < len(first_lines) or set(first_lines) <= set(names):
-            known = [name or site for name, site in zip(names, sites, strict=True)]
-            own = {name: player for player, name in enumerate(known) if name and known.count(name) == 1}
+        numbering = by_number(first_lines, self.players, rf"(?i)(?:player[ _]?)?{WHOLE_NUMBER}")
+        if not numbering or set(first_lines) <= set(names):
+            own, players = by_name([name or site for name, site in zip(names, sites, strict=True)]), {}
             for label, line in first_lines.items():
                 with at_key(f"line {line}"):
                     if not own:
@@ -98,8 +96,9 @@ class Pilot:
             self._warn("gap", f"has a gap after {after}. The fit uses those that it has.")
         if partial := sorted(counts.index[counts < len(rounds)]):
             self._warn(
-                "partial", f"lacks some rounds of {name_players(partial)}. The fit uses those that it has, and the "
-                "scenario gets no event for a dropout."
+                "partial",
+                f"lacks some rounds of {name_players(partial)}. The fit uses those that it has, and the "
+                "scenario gets no event for a dropout.",
             )
 
     def _step_times(self) -> list[np.ndarray]:

@@ -7,24 +7,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mpfl_sim.base.errors import InputError, name_players, printable
+from mpfl_sim.base.errors import InputError
 from mpfl_sim.base.files import InputFile, expanded
+from mpfl_sim.base.notes import warning_keys
 from mpfl_sim.base.progress import Show, quiet
 from mpfl_sim.base.units import BitRate, Seconds
 from mpfl_sim.inputs.naming import NamesColumns
 from mpfl_sim.inputs.pilot_log import PilotLog, read_pilot_log
 from mpfl_sim.results.folder import header, strict
 from mpfl_sim.scenario import Scenario, override
-from mpfl_sim.scenario.warnings import network_warnings
-from mpfl_sim.base.notes import warning_keys
-from mpfl_sim.studies.calibrate import warnings
 from mpfl_sim.scenario.loading import Source, read
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.saving import SavedScenario
-from mpfl_sim.studies.calibrate.evidence import one_size, weigh, worth_fitting
+from mpfl_sim.scenario.warnings import network_warnings
+from mpfl_sim.studies.calibrate import warnings
+from mpfl_sim.studies.calibrate.evidence import weigh, worth_fitting
 from mpfl_sim.studies.calibrate.fit import KEYS, LATENCY, Fit
 from mpfl_sim.studies.calibrate.pilot import DIRECTIONS, Pilot
-from mpfl_sim.studies.calibrate.result import Calibration, name_keys
+from mpfl_sim.studies.calibrate.result import Calibration
 
 _EXACT = 1e-3  # an error that leaves nothing to explain
 _STRAY = 4  # times off the fit
@@ -167,8 +167,13 @@ def _changes(settings: dict[str, dict[int, Any]], model: Model) -> dict[str, Any
 def _players(fitted: Model, pilot: Pilot, errors: np.ndarray) -> pd.DataFrame:
     """As in the fitted scenario. A step time with scatter is given by its mean."""
     rows = []
-    for player, (step_time, samples) in enumerate(zip(fitted.deployment.first.step_times, pilot.step_times, strict=True)):
-        node, name = fitted.layout.nodes[player], fitted.deployment.labels["name"][player] or fitted.deployment.sites[player]
+    for player, (step_time, samples) in enumerate(
+        zip(fitted.deployment.first.step_times, pilot.step_times, strict=True)
+    ):
+        node, name = (
+            fitted.layout.nodes[player],
+            fitted.deployment.labels["name"][player] or fitted.deployment.sites[player],
+        )
         rows.append(
             {"player": player, "name": name or f"player {player}", "latency_s": node.latency.value}
             | {"uplink_bps": 8 * node.uplink.value, "downlink_bps": 8 * node.downlink.value}

@@ -25,7 +25,9 @@ CROWDED = Note(
 
 def gaps(pilot: Pilot, unknown: dict[str, list[int]], resting: dict[str, list[int]]) -> Iterator[Note]:
     if absent := sorted(set(range(pilot.players)) - set(pilot.rows["player"])):
-        yield Note("absent", f"{pilot.name} has no rows for {name_players(absent)}, so the scenario's values stay there.")
+        yield Note(
+            "absent", f"{pilot.name} has no rows for {name_players(absent)}, so the scenario's values stay there."
+        )
     if keys := name_keys({key: sorted(set(own) - set(absent)) for key, own in unknown.items()}):
         sizes = (own for way in DIRECTIONS for _, own in pilot.rows.groupby("player")[f"{way}_bytes"])
         cause = "Its messages are too few or too alike, or too small to fill the link, or a slower link hides it."
@@ -34,7 +36,9 @@ def gaps(pilot: Pilot, unknown: dict[str, list[int]], resting: dict[str, list[in
         remedy = "Log messages of about 1 kB, and others that take a second or more."
         yield Note("undetermined", f"The log cannot fix {keys}, so the scenario's values stay. {cause} {remedy}")
     if keys := name_keys(resting):
-        yield Note("conditional", f"The fit of {keys} rests on those values, and holds only for messages of the log's size.")
+        yield Note(
+            "conditional", f"The fit of {keys} rests on those values, and holds only for messages of the log's size."
+        )
 
 
 def rough(spreads: np.ndarray) -> Iterator[Note]:

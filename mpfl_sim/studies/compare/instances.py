@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from mpfl_sim.base.errors import InputError, quoted
-from mpfl_sim.results.folder import TIME, strict
+from mpfl_sim.base.notes import Note, grouped, warning_keys, warnings_of
 from mpfl_sim.evaluation.estimate import WITH_ENDS
 from mpfl_sim.evaluation.ties import Ratio, in_order
-from mpfl_sim.base.notes import Note, grouped, warning_keys, warnings_of
+from mpfl_sim.results.folder import TIME, strict
 from mpfl_sim.scenario import Scenario, override
 from mpfl_sim.studies.compare.result import Comparison, ranking_table
 

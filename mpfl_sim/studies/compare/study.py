@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from math import inf
@@ -108,10 +107,7 @@ def _entries(sources: list[Source], overrides: dict[str, Any]) -> dict[str, Scen
         first = next((name for name, own in base.variants.items() if not own), unnamed)
         variants = {name: own for name, own in variants_of(base).items() if base.variants[name] or name != first}
         names = [first, *variants]
-        loaded += [
-            changed(base, own, f"with variant {quoted(name)}").scenario
-            for name, own in variants.items()
-        ]
+        loaded += [changed(base, own, f"with variant {quoted(name)}").scenario for name, own in variants.items()]
     else:  # copies of one file often keep its name
         uses = Counter(names)
         names = [
@@ -141,11 +137,15 @@ def _level(entries: dict[str, Scenario], baseline: str) -> tuple[dict[str, Model
                 f"{both} differ in stop.epsilon or stop.error, so their times do not compare. Give all the same, as "
                 "with --set stop.epsilon=1e-4."
             )
-        models[name] = Model.of(override(scenario, {"seed": seed, "trials": trials if model.random else 1, "output": None}))
+        models[name] = Model.of(
+            override(scenario, {"seed": seed, "trials": trials if model.random else 1, "output": None})
+        )
         if not model.random or (scenario.seed, model.trials) == (seed, trials):
             models[name].scenario._earlier = scenario._earlier  # it is still the run that its folder holds
         if model.random and (scenario.seed != seed or scenario.trials not in (None, trials)):
-            warnings.append(Note("levelled", f"{quoted(name)} ran with seed = {seed} and trials = {trials}, as all did."))
+            warnings.append(
+                Note("levelled", f"{quoted(name)} ran with seed = {seed} and trials = {trials}, as all did.")
+            )
         priced = [side.deployment.currency for side in (model, first) if side.deployment.prices]
         if len(set(priced)) > 1:
             warnings.append(Note("other-currency", f"{both} have different currencies, and nothing is converted."))
@@ -168,7 +168,9 @@ def _ranking(runs: dict[str, Estimate], baseline: str) -> list[dict[str, Any]]:
         run = runs[name]
         return run.time if run.reached else inf if run.outcome == "diverged" else run.run.final_error
 
-    order = sorted(in_order(runs, figure), key=lambda name: (not runs[name].reached, runs[name].run.target != "equilibrium"))
+    order = sorted(
+        in_order(runs, figure), key=lambda name: (not runs[name].reached, runs[name].run.target != "equilibrium")
+    )
     return [
         {"rank": rank, "name": name}
         | runs[name].figures("outcome", *WITH_ENDS, *_COSTS)

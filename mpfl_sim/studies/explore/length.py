@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 from mpfl_sim.base.errors import counted
 from mpfl_sim.base.units import Seconds
+from mpfl_sim.evaluation.evaluator import shares_rounds
 from mpfl_sim.evaluation.forecast_step import forecast_step
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.simulation.forecasting import barrier_forecaster
-from mpfl_sim.evaluation.evaluator import shares_rounds
 
 _LONG_S = 180
 _UNKNOWN_ROUNDS = 300

@@ -27,7 +27,9 @@ class Exploration(Gridded):
         summary, best = self.summary, self.summary["best"]
         several = len(summary["variants"]) > 1
         lines = [answer(best, several), f"That is at {label({key: best[key] for key in summary['keys']})}."]
-        lines += filter(None, (best["advice"], best["baseline_advice"] and f"τ = 1 misses ε. {best['baseline_advice']}"))
+        lines += filter(
+            None, (best["advice"], best["baseline_advice"] and f"τ = 1 misses ε. {best['baseline_advice']}")
+        )
         counts = ", ".join(f"{count:,} {outcome}" for outcome, count in summary["outcomes"].items())
         lines.append(f"{counted(summary['points'], 'point')}, {counted(len(self.results), 'row')}: {counts}.")
         if several and summary["wins"]:

@@ -105,7 +105,9 @@ class _Planned:
                 self.facts.append(self._facts(point, model, rivals[0][1]))
                 self.models.append(model := without_idle_factors(model))
                 task, digest = partial(survey, memories.setdefault(model.learning.key, uuid4().hex)), point_key(model)
-                self.points.append(Point({"variant": _ONLY_VARIANT} | point.cells, model.scenario, digest and f"best-{digest}", task))
+                self.points.append(
+                    Point({"variant": _ONLY_VARIANT} | point.cells, model.scenario, digest and f"best-{digest}", task)
+                )
 
     @staticmethod
     def _read(source: Source, grid: Mapping[str, list[Any]], overrides: Mapping[str, Any]) -> Scenario:
@@ -122,7 +124,9 @@ class _Planned:
         if self.base.sweep and self.base.sweep != self.grid:
             yield Note("no-effect", "explore does not use the scenario's [sweep]. Its own axes come from --vary.")
         if keys := _searched(overrides):
-            yield Note("no-effect", f"explore searches τ and the step itself, whatever {' and '.join(keys)} was set to.")
+            yield Note(
+                "no-effect", f"explore searches τ and the step itself, whatever {' and '.join(keys)} was set to."
+            )
         if names := [name for name, changes in self.base.variants.items() if _searched(changes)]:
             yield Note("no-effect", f"explore searches τ and the step itself, whatever variant {listed(names)} sets.")
         if any(own_code(point.scenario) for point in self.plan.points) and not plugins_in_use():
@@ -175,10 +179,14 @@ def _result(planned: _Planned, confirmations: list[Row], answers: list[Row], fac
     keys, rows, warnings = list(planned.grid), [], []
     for number, (own, row) in enumerate(zip(planned.facts, answers, strict=True)):
         command = {"command": planned.command(number, row["settings"])} if "settings" in row else {}
-        rows.append(own | row | command | warning_keys(warnings_of(row) if own["rival"] else [_APART, *warnings_of(row)]))
+        rows.append(
+            own | row | command | warning_keys(warnings_of(row) if own["rival"] else [_APART, *warnings_of(row)])
+        )
     for check in (check for check in confirmations if check["error"] is None or abs(check["error"]) > TOLERANCE):
         text = f"A full run at {label({key: check[key] for key in (*keys, 'variant')})} did not bear out its row"
-        warnings.append(Note("not-confirmed", f"{text}, so others may be off too. Run a row's command before you rely on it."))
+        warnings.append(
+            Note("not-confirmed", f"{text}, so others may be off too. Run a row's command before you rely on it.")
+        )
     facts = header("explore", planned.plan.name) | facts | warning_keys(warnings + planned.warnings)
     facts |= {"keys": keys, "grid": {key: as_cells(values) for key, values in planned.grid.items()}}
     facts |= {"variants": planned.variants, "confirmations": confirmations}

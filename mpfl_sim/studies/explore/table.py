@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
+from mpfl_sim.base.notes import Note, warning_keys, warnings_of
+from mpfl_sim.evaluation.estimate import WITH_ENDS
+from mpfl_sim.evaluation.ties import in_order
 from mpfl_sim.results.folder import TIME, strict
+from mpfl_sim.results.gridded import Row, label
 from mpfl_sim.scenario.saving import SavedScenario
 from mpfl_sim.studies.explore.result import Exploration
-from mpfl_sim.results.gridded import Row, label
-from mpfl_sim.evaluation.ties import in_order
-from mpfl_sim.evaluation.estimate import WITH_ENDS
-from mpfl_sim.base.notes import Note, warning_keys, warnings_of
 
 _ANSWERED = (
     *("local_steps", "step_size", TIME, "bytes_to_epsilon", "baseline_time_s", "speedup", "method"),
@@ -49,7 +49,9 @@ def tabulate(facts: dict[str, Any], scenario: SavedScenario, answers: Sequence[R
     points = [_ranked(rows[start : start + count]) for start in range(0, len(rows), count)]
     outcomes = Counter(row["outcome"] for row in rows)
     done = [row for row in rows if row["method"]]
-    everywhere = [note for row in done[:1] for note in warnings_of(row) if all(note.text in r["warnings"] for r in done)]
+    everywhere = [
+        note for row in done[:1] for note in warnings_of(row) if all(note.text in r["warnings"] for r in done)
+    ]
     summary = facts | {
         "points": len(points),
         "outcomes": dict(outcomes.most_common()),
@@ -71,6 +73,8 @@ def tabulate(facts: dict[str, Any], scenario: SavedScenario, answers: Sequence[R
 def _failure(rows: list[Row], keys: list[str]) -> list[Note]:
     failed = [row for row in rows if row["outcome"] == "failed"]
     return [
-        Note("failed", row["advice"]).about(f"{len(failed):,} of the rows failed. At {label({key: row[key] for key in keys})}")
+        Note("failed", row["advice"]).about(
+            f"{len(failed):,} of the rows failed. At {label({key: row[key] for key in keys})}"
+        )
         for row in failed[:1]
     ]

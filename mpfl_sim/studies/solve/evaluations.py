@@ -93,7 +93,10 @@ class Evaluations:
                 self._found[place] = estimate
                 self._local_steps[place] = [estimate.local_steps] if estimate.local_steps else model.local_steps
         for one in wanted:
-            self._found[one], self._local_steps[one] = self._found[self._place(*one)], self._local_steps[self._place(*one)]
+            self._found[one], self._local_steps[one] = (
+                self._found[self._place(*one)],
+                self._local_steps[self._place(*one)],
+            )
 
     def time(self, side: str, value: float) -> float:
         self.evaluate([value])

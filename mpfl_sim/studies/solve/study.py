@@ -59,7 +59,11 @@ def solve(
     tried.evaluate(tried.unknown.span.scan())
     answer, runs, warnings = _break_even(tried, *sides) if target is None else _meet(tried, target)
 
-    first, span, checks = next(iter(runs.values())), tried.unknown.span, {name: run.run.packet_check for name, run in runs.items()}
+    first, span, checks = (
+        next(iter(runs.values())),
+        tried.unknown.span,
+        {name: run.run.packet_check for name, run in runs.items()},
+    )
     summary = {
         **header("solve", base.name),
         **dict.fromkeys(("outcome", "value", "setting", "value_ci", *WITH_INTERVAL)),
@@ -95,7 +99,9 @@ def _variants(base: Scenario, names: Sequence[str]) -> Sides:
 
 
 def _at(tried: Evaluations, value: float, run: Estimate) -> dict[str, Any]:
-    return {"value": value, "setting": tried.unknown.text(value)} | run.figures(*WITH_INTERVAL, "local_steps", "step_size")
+    return {"value": value, "setting": tried.unknown.text(value)} | run.figures(
+        *WITH_INTERVAL, "local_steps", "step_size"
+    )
 
 
 def _noise(text: str) -> Note:
@@ -171,7 +177,11 @@ def _break_even(tried: Evaluations, first: str, second: str) -> _Answer:
 
 
 def _uncertainty(
-    tried: Evaluations, search: Threshold, bracket: tuple[float, float], value: float, bounds: tuple[float, float] | None
+    tried: Evaluations,
+    search: Threshold,
+    bracket: tuple[float, float],
+    value: float,
+    bounds: tuple[float, float] | None,
 ) -> tuple[list[float | None] | None, list[Note]]:
     """The value's 95% interval, given that of the gap there, and what else makes it less than certain."""
     text, warnings = tried.unknown.text, []

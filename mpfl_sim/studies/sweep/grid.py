@@ -10,7 +10,7 @@ import tomli_w
 
 from mpfl_sim.base.documents import locate, read_toml
 from mpfl_sim.base.errors import InputError, at_key, in_source, printable, quoted
-from mpfl_sim.base.files import expanded
+from mpfl_sim.base.files import InputFile, expanded
 from mpfl_sim.base.notes import Note
 from mpfl_sim.base.progress import Show
 from mpfl_sim.evaluation.grid import Point
@@ -132,6 +132,8 @@ def _saved(bare: Scenario, grid: Grid, variants: Mapping[str, Any], files: dict[
             return {key: portable(item, place) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [portable(item, index) for index, item in enumerate(value)]
+        if isinstance(value, InputFile) and value.data in stored:
+            return stored[value.data]
         if isinstance(value, str | Path) and files:
             try:
                 return stored[read_file(bare._folder / expanded(from_here(value, bare._folder))).data]

@@ -47,7 +47,6 @@ class Sweep(Gridded):
 
     command = "sweep"
 
-
     @classmethod
     def of(cls, facts: dict[str, Any], scenario: SavedScenario, cells: Sequence[Row], summaries: Sequence[Row]) -> Self:
         """`facts` start the summary. Each point has its varied `cells`, and the summary of its run."""

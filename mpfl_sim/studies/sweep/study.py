@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from mpfl_sim.base.files import expanded
-from mpfl_sim.base.notes import warning_keys
 from mpfl_sim.base.progress import Show, quiet
 from mpfl_sim.evaluation.evaluator import announce_length
 from mpfl_sim.evaluation.grid import Grid
@@ -39,7 +38,9 @@ def sweep(
 
     def tabulate(summaries: list[Row], facts: Row) -> Sweep:
         facts = header("sweep", planned.name) | facts | {"same_problem": planned.same_problem}
-        return Sweep.of(facts, planned.saved, [point.cells for point in planned.points], summaries).warned(planned.warnings)
+        return Sweep.of(facts, planned.saved, [point.cells for point in planned.points], summaries).warned(
+            planned.warnings
+        )
 
     table = Grid(Sweep, planned.points, planned.saved, tabulate, None if out is None else expanded(out), force)
     with table.kept_on_failure():

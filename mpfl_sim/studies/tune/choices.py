@@ -84,7 +84,9 @@ def _stand_in(evaluator: Evaluator, model: Model, best: Candidate) -> int | list
     return [max(round(seconds / (step.value or math.inf)), 1) for seconds, step in each]
 
 
-def shortlist_sites(evaluator: Evaluator, choice: Choice, best: Candidate, objective: str) -> tuple[Choices, list[Note]]:
+def shortlist_sites(
+    evaluator: Evaluator, choice: Choice, best: Candidate, objective: str
+) -> tuple[Choices, list[Note]]:
     """The sites where a barrier's rounds at its τ are shortest, or cheapest, and warnings of those that cannot serve.
 
     Under other schedules, a server beside one player would publish often and achieve little.

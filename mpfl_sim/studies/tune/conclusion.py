@@ -40,7 +40,9 @@ def conclude(
 ) -> Tuning:
     chosen, plain, base = pick(candidates, objective), candidates[0], choices[""].model
     names = {plain: "baseline"} | ({} if chosen is plain else {chosen: "winner"})
-    work = ((partial(confirm, candidate=c, trials=trials, name=name), choices[c.choice].model) for c, name in names.items())
+    work = (
+        (partial(confirm, candidate=c, trials=trials, name=name), choices[c.choice].model) for c, name in names.items()
+    )
     runs = [run.paired() for run in evaluator.map(work)]
     reference, winner, warnings = runs[0], runs[-1], [*earlier, *(note for run in runs for note in run.warnings)]
 
@@ -49,7 +51,9 @@ def conclude(
     unconvincing = plain.cost.of(objective) < SLIGHT * chosen.cost.of(objective) or (interval and interval[1] < 1)
     if reference.reached and (not winner.reached or (saving and saving < 1 and unconvincing)):
         steps = f"τ = {chosen.local_steps:,}" if chosen.local_steps else "the scenario's own τ"
-        warnings.append(Note("overturned", f"The search favoured {steps}, but on fresh seeds that did not beat the baseline."))
+        warnings.append(
+            Note("overturned", f"The search favoured {steps}, but on fresh seeds that did not beat the baseline.")
+        )
         chosen, winner = plain, reference
     near, to_beat = _near(candidates, chosen.choice, objective), winner.cost.of(objective)
     if own := _as_given(evaluator, given, trials, objective, to_beat):
@@ -60,7 +64,9 @@ def conclude(
             warnings += own.warnings
 
     if chosen.local_steps == MOST_LOCAL_STEPS:
-        warnings.append(Note("largest-tau", f"The search stops at τ = {MOST_LOCAL_STEPS:,}. A larger τ may do better still."))
+        warnings.append(
+            Note("largest-tau", f"The search stops at τ = {MOST_LOCAL_STEPS:,}. A larger τ may do better still.")
+        )
     if base.training.sgd.prox_weight and reference.step_size > 0.95 * largest_step(base):
         text = "The proximal weight caps the baseline's step. At τ = 1, pearl-sgd may be faster than this."
         warnings.append(Note("capped-step", text))

@@ -1,13 +1,12 @@
 """The methods that `tune --methods` chooses among, and the advice that it would pay."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
 from mpfl_sim.base.errors import InputError, printable
 from mpfl_sim.base.units import short
-from mpfl_sim.evaluation.local_steps import Candidate, Search
 from mpfl_sim.evaluation.evaluator import Evaluator
+from mpfl_sim.evaluation.local_steps import Candidate, Search
 from mpfl_sim.learning.algorithm import Pearl
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.forecasting import obstacle

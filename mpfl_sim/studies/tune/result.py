@@ -51,7 +51,9 @@ class Tuning(Stored):
                 f"τ = 1 is best here, so there is no saving: at step size {best['step_size']:.4g} it reaches {reach}."
             )
         if saving is None:
-            missed = "" if summary["baseline"]["outcome"] == "reached" else " The baseline did not, so there is no ratio."
+            missed = (
+                "" if summary["baseline"]["outcome"] == "reached" else " The baseline did not, so there is no ratio."
+            )
             return f"Use {setting}: it reaches {reach}.{missed}"
         low, high = summary["saving_ci"] or (None, None)
         verb = {"time": "as fast as", "bytes": "fewer bytes than", "money": "cheaper than"}[summary["objective"]]

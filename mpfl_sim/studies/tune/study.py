@@ -1,6 +1,5 @@
 """`tune`: search for the best τ and step, then confirm them against τ = 1 on seeds that the search did not use."""
 
-import math
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any

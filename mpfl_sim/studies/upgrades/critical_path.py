@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpfl_sim.base.progress import Progress
-from mpfl_sim.base.timeline import ARRIVED, UPDATED, Chunk
+from mpfl_sim.base.timeline import ARRIVED, UPDATED
+from mpfl_sim.evaluation.evaluator import Evaluator
 from mpfl_sim.network.layout import RoutedCore
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.engine import Piece, Run
-from mpfl_sim.evaluation.evaluator import Evaluator
 from mpfl_sim.studies.upgrades.parameters import Parameter, set_by
 
 KINDS = ("compute", "upload", "download", "latency")
@@ -76,7 +75,9 @@ class CriticalPath:
         self._of_rate, self._of_hop = cache(partial(Parameter.of_rate, model)), cache(partial(Parameter.of_hop, model))
         self._rates, self._loads = self._layout.rates, Counter[int]()
         self._delays: _Seconds = {}
-        for parameter, value in (item for event in model.deployment.events for item in set_by(event, self._layout).items()):
+        for parameter, value in (
+            item for event in model.deployment.events for item in set_by(event, self._layout).items()
+        ):
             if parameter.key == "latency":
                 self._delays[parameter] = max(value, self._delays.get(parameter, 0))
             for link in (link for link in range(len(self._rates)) if self._of_rate(link) == parameter):

@@ -3,15 +3,12 @@
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 from mpfl_sim.base.errors import name_players, quoted
-from mpfl_sim.base.looping_rate import Trace
 from mpfl_sim.network.backbone import Link
-from mpfl_sim.network.layout import Core, Layout, RoutedCore, Setting
+from mpfl_sim.network.layout import Layout, RoutedCore
 from mpfl_sim.protocols.events import AccessChange, Event, LinkChange
-from mpfl_sim.protocols.protocol import Setup
 from mpfl_sim.scenario.deployment import Deployment
 from mpfl_sim.scenario.model import Model
 

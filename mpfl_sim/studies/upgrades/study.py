@@ -129,4 +129,6 @@ class _Tries:
         def beats_its_parts(whole: _Set) -> bool:
             return GAIN * times[whole] < min([self._reference.time, *(times[part] for part in times if part < whole)])
 
-        return in_order(sorted((own for own in times if len(own) == 1 or beats_its_parts(own)), key=len), times.__getitem__)
+        return in_order(
+            sorted((own for own in times if len(own) == 1 or beats_its_parts(own)), key=len), times.__getitem__
+        )

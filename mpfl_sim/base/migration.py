@@ -31,8 +31,15 @@ def _added_in_2(summary: Summary) -> Summary:
 
 
 def _added_in_3(summary: Summary) -> Summary:
-    grid = {"restorable": False} if summary["command"] in ("sweep", "explore") else {}
-    return grid | {"warning_codes": ["stored"] * len(summary.get("warnings", ()))}
+    added: Summary = {"restorable": False} if summary["command"] in ("sweep", "explore") else {}
+    if summary["command"] == "run":
+        times = "time_to_finish_s", "time_to_finish_ci_s", "time_p05_s", "share_reached", "noise_factors"
+        own = {
+            f"time_{new}_s": summary.get(f"trial_crossing_{old}_s") for new, old in (("p50", "median"), ("p95", "p95"))
+        }
+        added = dict.fromkeys(times) | own | {"draws": summary.get("trials")}
+    # Its times are those of the mean error over all timelines, and no percentile.
+    return added | {"percentile": None, "warning_codes": ["stored"] * len(summary.get("warnings", ()))}
 
 
 STEPS = {

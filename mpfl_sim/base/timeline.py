@@ -1,7 +1,6 @@
 """The record of who did what when. The processes write it, and the learning and the accounts read it.
 
-It holds bytes and seconds, and no values. A *replica* is one copy of the network with its nodes. It carries all the
-trials if nothing in the timing is random, and otherwise one.
+It holds bytes and seconds, and no values.
 """
 
 from struct import Struct
@@ -27,17 +26,15 @@ SPENT = 11  # the budget of rounds has stopped a node, so what follows is not wh
 QUEUED = 12
 
 ENTRY = np.dtype(
-    [(name, "i4") for name in ("kind", "replica", "node", "peer")]
+    [(name, "i4") for name in ("kind", "node", "peer", "spare")]
     + [("count", "i8")]
-    + [(name, "f8") for name in ("time", "start", "size", "overhead")]
+    + [(name, "f8") for name in ("time", "start", "size", "overhead")],
 )
 PARTS = ("latency", "transfer", "compute", "server", "waiting")
 # `closer` was the last to be waited for. `parts` are the seconds on its critical path, of which it `held` the round up.
-ROUNDS = np.dtype(
-    [("replica", "i4"), ("closer", "i4"), ("number", "i8"), ("time", "f8"), ("held", "f8"), ("parts", "f8", len(PARTS))]
-)
-_pack_entry, _pack_round = Struct("iiiiqdddd").pack, Struct("iiqdd5d").pack
-unpack_entry = Struct("iiii").unpack_from  # its kind, replica, node and peer
+ROUNDS = np.dtype([("closer", "i8"), ("number", "i8"), ("time", "f8"), ("held", "f8"), ("parts", "f8", len(PARTS))])
+_pack_entry, _pack_round = Struct("iii4xqdddd").pack, Struct("qqdd5d").pack
+unpack_entry = Struct("iii").unpack_from  # its kind, node and peer
 
 
 class Chunk(NamedTuple):
@@ -52,12 +49,12 @@ class Chunk(NamedTuple):
 
 
 class Timeline:
-    """All replicas write to one, in the order of their common clock. It keeps only what has yet to be read."""
+    """It keeps only what has yet to be read."""
 
     def __init__(self) -> None:
         self.entries: list[bytes] = []
         self.rounds: list[bytes] = []
-        self.routes: dict[tuple[int, int, int, tuple[int, ...]], int] = {}  # (replica, source, target, links)
+        self.routes: dict[tuple[int, int, tuple[int, ...]], int] = {}  # (source, target, links)
 
     def take(self) -> Chunk:
         entries, rounds = bytearray().join(self.entries), bytearray().join(self.rounds)
@@ -67,10 +64,10 @@ class Timeline:
 
 
 class Recorder:
-    """One replica's hand on the timeline."""
+    """The processes' hand on the timeline."""
 
-    def __init__(self, timeline: Timeline, clock: Environment, replica: int) -> None:
-        self._timeline, self._clock, self.replica = timeline, clock, replica
+    def __init__(self, timeline: Timeline, clock: Environment) -> None:
+        self._timeline, self._clock = timeline, clock
         self._append = timeline.entries.append
 
     def record(
@@ -83,11 +80,11 @@ class Recorder:
         size: float = 0.0,
         overhead: float = 0.0,
     ) -> None:
-        self._append(_pack_entry(kind, self.replica, node, peer, count, self._clock.now, start, size, overhead))
+        self._append(_pack_entry(kind, node, peer, count, self._clock.now, start, size, overhead))
 
     def round(self, number: int, closer: int, held: float, parts: tuple[float, ...]) -> None:
         self.record(ROUND, closer)
-        self._timeline.rounds.append(_pack_round(self.replica, closer, number, self._clock.now, held, *parts))
+        self._timeline.rounds.append(_pack_round(closer, number, self._clock.now, held, *parts))
 
     def queue(self, link: int, passed: int, dropped: int, waited_s: float, longest_wait_s: float) -> None:
         self.record(QUEUED, 0, link, dropped, self._clock.now - longest_wait_s, waited_s, passed)
@@ -95,9 +92,9 @@ class Recorder:
     def route(self, source: int, target: int, links: tuple[int, ...]) -> int:
         """The number by which entries name this route."""
         routes = self._timeline.routes
-        return routes.setdefault((self.replica, source, target, links), len(routes))
+        return routes.setdefault((source, target, links), len(routes))
 
     def close(self) -> None:
-        """The replica has had all its rounds. Nothing that it does from now on counts."""
+        """The run has had all its rounds. Nothing that it does from now on counts."""
         self.record(SPENT, 0)
         self._append = lambda entry: None

@@ -57,9 +57,10 @@ def _overview(report: dict[str, Any]) -> list[str]:
     symbols = {"mu": "μ", "ell": "ℓ", "l_max": "Lmax", "sigma2": "σ²"}
     constants = ", ".join(f"{symbol} = {game[key]:.6g}" for key, symbol in symbols.items() if game[key] is not None)
     step = "found by a search" if report["step_size"] is None else f"{report['step_size']:.6g}"
+    trials = "until the answer is steady" if report["trials"] is None else f"{report['trials']:,}"
     lines = [
         f"Game: {game['kind']}, {game['players']:,} players, {game['dimension']:,} dimensions; {constants}.",
-        f"Method: {report['algorithm']} ({design(report)}), step size {step}, trials {report['trials']:,}.",
+        f"Method: {report['algorithm']} ({design(report)}), step size {step}, trials {trials}.",
     ]
     if graph:
         lines.append(graph_facts(graph))

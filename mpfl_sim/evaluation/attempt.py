@@ -7,15 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from mpfl_sim.base.user_code import Mistake
+from mpfl_sim.evaluation.costs import cost_percentile, sampled_timelines
 from mpfl_sim.evaluation.estimate import Cost
 from mpfl_sim.learning.replay import Played
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.crossing import MIN_WINDOW
 from mpfl_sim.simulation.engine import Run, restarting
+from mpfl_sim.simulation.percentiles import percentile
 from mpfl_sim.simulation.stop_rule import Ending, Status, StopRule
 
 _BLOCKS = 16
 _BLOWN_UP = 1e4
+_TIMELINES, _ROOM = 4, 1.15  # a better step may be so much slower on one of them
 _FEWEST_UPDATES = 200  # a shorter run is mostly transient, and cheap to finish
 
 
@@ -37,8 +40,8 @@ class Race(StopRule):
     def due(self) -> list[float]:
         return [*super().due(), self._look_at, self._stay_by, self._last_round + 1]
 
-    def decide(self, run: Status, rounds: np.ndarray, played: Played, own: np.ndarray) -> Ending | None:
-        if ending := super().decide(run, rounds, played, own):
+    def decide(self, run: Status, rounds: np.ndarray, played: Played) -> Ending | None:
+        if ending := super().decide(run, rounds, played):
             self.too_large = ending != "reached"
             return ending
         assert self.crossing
@@ -94,26 +97,44 @@ class Attempt(NamedTuple):
     rounds: float = math.inf  # to ε, confirmed
     cost: Cost = Cost()
     updates: float = 0.0  # of each player, by then
+    slowest: tuple[float, float] = (math.inf, math.inf)  # the most rounds and seconds that any timeline took
 
 
-def race(model: Model, start: Callable[[StopRule], Run], limit: float, seconds: float = math.inf) -> Attempt:
-    """Too large a step may take a user's code where it fails. The run that is reported forgives nothing."""
+def race(model: Model, start: Callable[[StopRule, int], Run], limit: float, seconds: float = math.inf) -> Attempt:
+    """On a few timelines, of which each must reach ε. The first that does not is the answer.
 
-    def attempt(model: Model) -> Attempt:
-        run = start(rule := Race(model, limit, seconds)).execute()
+    Too large a step may take a user's code where it fails. The run that is reported forgives nothing.
+    """
+
+    def on_one(model: Model, trial: int) -> Attempt:
+        run = start(rule := Race(model, limit, seconds), trial).execute()
         level = math.inf if run.ending == "diverged" else rule.trend.level
         ended = Attempt(math.inf, rule.projected, level, rule.too_large, run.ending == "stalled")
         if not (dip := run.reached):
             return ended
         pace = 1.0 if model.learning.timing_is_blind else dip.time / (dip.rounds or 1) or 1.0
-        score = dip.rounds - 1 + dip.error / (model.stop.epsilon or 0)
-        if model.own_timelines:  # one unlucky trial can hold the mean up equally at every step
-            score = (dip.rounds + float(np.nan_to_num(rule.own_rounds, nan=run.rounds).mean())) / 2
+        score = pace * (dip.rounds - 1 + dip.error / (model.stop.epsilon or 0))
         cost = Cost(dip.time, dip.accounts.bytes, dip.accounts.money(model.deployment.prices))
-        return ended._replace(score=pace * score, rounds=dip.rounds, cost=cost, updates=dip.accounts.updates.mean())
+        return Attempt(
+            score, *ended[1:5], dip.rounds, cost, dip.accounts.players["updates"].mean(), (dip.rounds, dip.time)
+        )
+
+    def on_all(model: Model) -> Attempt:
+        found = []
+        for trial in range(1 if model.timelines_share_rounds else sampled_timelines(model, _TIMELINES)):
+            found.append(on_one(model, trial))
+            if found[-1].rounds == math.inf:
+                return found[-1]
+        percent, room = model.stop.percentile, _ROOM if found[1:] else 1
+        return found[0]._replace(
+            score=float(np.mean([one.score for one in found])),
+            rounds=percentile([one.rounds for one in found], percent),
+            cost=cost_percentile([one.cost for one in found], percent),
+            slowest=(room * max(one.rounds for one in found), room * max(one.cost.time for one in found)),
+        )
 
     try:
-        return restarting(attempt, model)
+        return restarting(on_all, model)
     except Mistake as mistake:
         if not mistake.numerical:
             raise

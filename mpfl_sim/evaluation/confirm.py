@@ -29,7 +29,7 @@ def confirm(
         sized = math.ceil(3 * expected * first / candidate.step_size) + 1000 if affordable else None
         changes = replace(candidate, budget=stop.rounds or sized).settings | {"output.every": None}
         ran = Model.of(override(model.scenario, changes))
-        found = evaluator.run(ran.with_trials(trials) if trials else ran, f"Confirming the {name}")
+        found = evaluator.run(ran.with_trials(trials), f"Confirming the {name}")
         cut_short = found.outcome == "budget" and (stop.rounds or stop.time)
         if found.outcome in ("reached", "stalled") or cut_short or not affordable or retreats == _RETREATS:
             break

@@ -9,8 +9,7 @@ from mpfl_sim.evaluation.ratios import Resampled
 from mpfl_sim.evaluation.ties import Ratio
 from mpfl_sim.results import Result
 from mpfl_sim.results.folder import OBJECTIVES, TIME
-
-Interval = tuple[float | None, float | None]  # at 95%. None for an end that is unknown
+from mpfl_sim.simulation.crossing import Interval
 
 
 class Cost(NamedTuple):
@@ -41,6 +40,7 @@ class Estimate:
     length: float = 0.0  # the rounds of the whole run, with the confirmation
     budget: int | None = None  # the stop.rounds that its run needs, where the scenario's own would not do
     result: Result | None = None  # of that run, if it was made on this very model
+    learning: str = ""  # equal for runs whose draws of the noise have the same effect
     resampled: Resampled | None = None  # once it is `paired`
 
     @classmethod
@@ -82,7 +82,9 @@ class Estimate:
 
     def paired(self) -> Self:
         """Ready for ratios, which its run is then no longer needed for."""
-        return replace(self, resampled=Resampled(self.run)) if self.result and not self.resampled else self
+        return (
+            replace(self, resampled=Resampled(self.run, self.learning)) if self.result and not self.resampled else self
+        )
 
     def over(self, other: "Estimate", objective: str = "time") -> Ratio:
         """This one's cost over the other's. The interval is that of paired trials."""

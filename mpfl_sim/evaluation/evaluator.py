@@ -16,20 +16,25 @@ from mpfl_sim.evaluation.costs import played_cost
 from mpfl_sim.evaluation.estimate import Cost, Estimate, Interval
 from mpfl_sim.evaluation.forecast_step import sure_forecast, with_forecast_step
 from mpfl_sim.evaluation.interrupt import stopping_on_interrupt
-from mpfl_sim.evaluation.precision import Tried, refine, width
+from mpfl_sim.evaluation.precision import Tried, grow, refine, wants_precision
 from mpfl_sim.evaluation.step_size import search_step
+from mpfl_sim.evaluation.timelines import Timelines
 from mpfl_sim.evaluation.workers import Job, Workers
 from mpfl_sim.results import Result
 from mpfl_sim.scenario.deployment import Deployment
+from mpfl_sim.scenario.learning import fingerprint
 from mpfl_sim.scenario.model import Model
+from mpfl_sim.scenario.trials import MOST_DRAWS, draws_that_fit
 from mpfl_sim.scenario.warnings import scenario_warnings
 from mpfl_sim.simulation.engine import Observer, Run, reporter, restarting
 from mpfl_sim.simulation.forecasting import forewarnings, predict
-from mpfl_sim.simulation.history import History, Spans
 from mpfl_sim.simulation.packet_check import length_warnings
+from mpfl_sim.simulation.percentiles import width
+from mpfl_sim.simulation.record import Learnt, Record, play
 from mpfl_sim.simulation.stop_rule import StopRule
 from mpfl_sim.simulation.summary import result_of
 
+_WATCHED = 32
 T = TypeVar("T")
 Task = Callable[["Evaluator", Model], T]  # it must pickle, and so must its answer
 
@@ -65,26 +70,69 @@ class Evaluator:
         for warning in (warnings := [*scenario_warnings(model), *forewarnings(model, prediction)]):
             warn(warning)
 
-        def simulate(ran: Model) -> Result:
-            history, spans = History(ran), Spans(ran)
-            run = Run(StopRule(ran, prediction), [history, spans, reporter(progress)])
-            with stopping_on_interrupt(run, keep_on_interrupt):
-                return result_of(
-                    run.execute(), history, spans, warnings if ran.random == model.random else scenario_warnings(ran)
-                )
+        def first(model: Model, learnt: Learnt | None = None) -> Record:
+            around = partial(stopping_on_interrupt, wanted=keep_on_interrupt)
+            return play(model, 0, prediction, learnt, [reporter(progress)], around)
 
-        def attempt(trials: int) -> Tried[Result]:
-            found = Estimate.of(restarting(simulate, model.with_trials(trials)))
-            return found.run, width(found.time, found.interval), [found.run.summary]
+        def simulate(ran: Model) -> Result:
+            own = warnings if ran.random == model.random else scenario_warnings(ran)
+            if ran.own_timelines:
+                return self._on_timelines(ran, first, own, task if isinstance(task, str) else "", keep_on_interrupt)
+            if not wants_precision([ran]):
+                return result_of(ran.with_trials(ran.stop.trials), first(ran), prediction, own)
+
+            def attempt(trials: int) -> Tried[Result]:
+                found = Estimate.of(result_of(fixed := ran.with_trials(trials), first(fixed), prediction, own))
+                return found.run, width(found.time, found.interval)
+
+            result, shortfall = refine([ran], attempt, "The time to ε")
+            return result.warned(shortfall)
 
         with in_source(model.scenario._source):
-            result, shortfall = refine([model], attempt, "The time to ε")
-        return Estimate.of(result.warned(shortfall))
+            found = Estimate.of(restarting(simulate, model))
+        return replace(found, learning=fingerprint(model.learning.tables | {"game": None, "stop": None}))
+
+    def _on_timelines(
+        self, model: Model, first: Callable[..., Record], warnings: list[Note], task: str, keep_on_interrupt: bool
+    ) -> Result:
+        def attempt(draws: int) -> Tried[tuple[Model, Record]]:
+            drawn = replace(
+                model,
+                scenario=model.scenario.model_copy(update={"draws": draws}),
+                stop=model.stop._replace(draws=draws),
+            )
+            key = ("learnt", _learning_key(drawn)) if drawn.timelines_share_rounds else None
+            record = first(drawn, self._known.get(key))
+            if key and "interrupted" not in record.verdicts:
+                self._known[key] = record.learnt
+            (timeline,) = record.timelines
+            return (drawn, record), width(timeline.to_epsilon.rounds, timeline.noise)
+
+        # A precision is shared between the draws of the noise and the timelines.
+        free = model.stop.precision and model.learning.random and not (model.scenario.draws or model.parted)
+        cap = min(draws_that_fit(model.scenario, model.learning), MOST_DRAWS) if free else model.draws
+        (model, record), _ = grow(attempt, model.draws, cap, 0.7 * (model.stop.precision or 1))
+        interrupted = False
+        try:
+            if "interrupted" not in record.verdicts:
+                warnings = warnings + Timelines(model, record, self.workers, self.show, task).play()
+        except KeyboardInterrupt:
+            if not (interrupted := keep_on_interrupt):
+                raise
+        played = replace(
+            model,
+            scenario=model.scenario.model_copy(update={"precision": None}),
+            stop=model.stop._replace(trials=len(record.timelines)),
+        )
+        result = result_of(played, record, predict(model), warnings)
+        result.summary["interrupted"] |= interrupted
+        return result
 
     def rounds(self, model: Model) -> Rounds | None:
         """Those to ε, if they are known without a run: a run of the same learning has found them, or a forecast."""
-        if not (key := _learning_key(model)):
+        if not shares_rounds(model):
             return None
+        key = _learning_key(model)
         forecast = self.once(("forecast", key), partial(sure_forecast, model)) if self.rough else None
         return Rounds(forecast) if forecast else self._known.get(("rounds", key))
 
@@ -104,11 +152,11 @@ class Evaluator:
         if (known := self.rounds(model)) and (found := self._on_network(known, model, pace)):
             return found
         found = run(self, model) if run else self.run(model, task)
-        if not (key := _learning_key(model)) or not (found.reached or self.rough):
+        if not shares_rounds(model) or not (found.reached or self.rough):
             return found
         if not (again := self._on_network(known := _rounds_of(found, model), model, pace, found.cost)):
             return found
-        self._known["rounds", key] = known
+        self._known["rounds", _learning_key(model)] = known
         return replace(again, result=found.result)  # so no answer depends on which network came first
 
     def _on_network(
@@ -145,22 +193,29 @@ class Evaluator:
 
     def map(self, work: Iterable[tuple[Task[T], Model]]) -> list[T]:
         """Each task on its model, shared out among the workers. None learns from another, so their order is free."""
-        jobs = [Job(model, partial(_apart, task, self._known)) for task, model in work]
-        answers = self.workers.map(jobs, self.show)
+        work = list(work)
+        if len(work) == 1 and work[0][1].own_timelines:  # then it is its timelines that are shared out
+            return [task(self, model) for task, model in work]
+        answers = self.workers.map([Job(model, partial(_apart, task, self._known)) for task, model in work], self.show)
         self._known = {key: value for _, known in reversed(answers) for key, value in known.items()} | self._known
         return [answer for answer, _ in answers]
 
     def estimates(self, models: Sequence[Model], tasks: Sequence[str]) -> list[Estimate]:
         """Of several at once. The first goes ahead if the others could use its rounds."""
         work = [(partial(Evaluator.estimate, task=task), model) for model, task in zip(models, tasks, strict=True)]
-        keys = [_learning_key(model) for model in models]
+        keys = [shares_rounds(model) and _learning_key(model) for model in models]
         ahead = int(bool(keys and keys[0]) and keys[0] in keys[1:] and ("rounds", keys[0]) not in self._known)
         return self.map(work[:ahead]) + self.map(work[ahead:])
 
     def watch(self, model: Model, observer: Observer, task: str) -> None:
-        """Run it for the observer's sake alone, which starts afresh if it sees another run."""
+        """Run its first few timelines up to ε, for the observer's sake alone."""
         observers = [observer, reporter(reporting(self.show, task))]
-        restarting(lambda model: Run(StopRule(model), observers).execute(), model)
+
+        def simulate(model: Model) -> None:
+            for trial in range(min(model.stop.trials or _WATCHED, _WATCHED) if model.own_timelines else 1):
+                Run(StopRule(model), observers, trial).execute()
+
+        restarting(simulate, model)
 
 
 def _apart(task: Task[T], known: dict[Hashable, Any], model: Model, show: Show) -> tuple[T, dict[Hashable, Any]]:
@@ -170,13 +225,13 @@ def _apart(task: Task[T], known: dict[Hashable, Any], model: Model, show: Show) 
 
 
 def shares_rounds(model: Model) -> bool:
-    """Whether the rounds to ε are the same on any network."""
-    return model.same_on_any_network and not model.stop.precision
+    """Whether its rounds are the same on any network, and one timeline gives their time."""
+    return model.same_on_any_network and not (model.own_timelines or model.stop.precision)
 
 
-def _learning_key(model: Model) -> str | None:
+def _learning_key(model: Model) -> str:
     """A spanning tree is part of it, as that follows the network."""
-    return f"{model.learning.key} {model.trials} {model.deployment.first.neighbours}" if shares_rounds(model) else None
+    return f"{model.learning.key} {model.draws} {model.deployment.first.neighbours}"
 
 
 def shares_searches(model: Model) -> bool:
@@ -187,7 +242,7 @@ def shares_searches(model: Model) -> bool:
 def _rounds_of(found: Estimate, model: Model) -> Rounds:
     of_network, history = scenario_warnings(model), found.run.history
     bare = replace(found, result=None, warnings=tuple(note for note in found.warnings if note not in of_network))
-    if not (found.interval and model.random):
+    if not (found.interval and model.random and model.stop.epsilon):
         return Rounds(bare)
     low, high = (end and round(np.interp(end, history["time_s"], history["round"])) for end in found.interval)
     return Rounds(bare, (low, high))

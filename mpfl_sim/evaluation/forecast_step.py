@@ -84,7 +84,7 @@ def forecast_step(model: Model, local_steps: Sequence[int], start: float = math.
         if step > top:
             return None
         prediction = make(local_steps, [step] * len(local_steps))
-        return prediction.crossing(epsilon, model.trials) if prediction.floor <= FLOOR_MARGIN * epsilon else None
+        return prediction.crossing(epsilon, model.draws) if prediction.floor <= FLOOR_MARGIN * epsilon else None
 
     def cost(step: float) -> float:
         found = crossing(step)
@@ -138,7 +138,7 @@ def sure_forecast(model: Model) -> Estimate | None:
         return None
     length = (rounds + window(rounds)) * (1 + _LUCK) if model.learning.noisy else rounds
     sure = make.blind_spot(steps, step, rounds, epsilon) < _UNSEEN and length <= (given or math.inf)
-    if not (sure and prediction.crosses_within(epsilon, model.trials, _LUCK)):
+    if not (sure and prediction.crosses_within(epsilon, model.draws, _LUCK)):
         return None
     budget = math.ceil(2 * length) if not given and length > model.stop.rounds else None
     return Estimate("forecast", steps, step, rounds, length=length, budget=budget)

@@ -100,11 +100,11 @@ class Search:
         """A barrier's iterates depend neither on the network nor on the protocol, so all choices share these."""
         self._evaluator.show(f"Forecasting {self._task(local_steps)}")
         model, start = self._model(local_steps), neighbour.step_size if neighbour else math.inf
-        key = model.problem, model.training.sgd, model.trials, largest_step(model), *model.local_steps
+        key = model.problem, model.training.sgd, model.draws, largest_step(model), *model.local_steps
         if (found := self._evaluator.once(key, partial(forecast_step, model, model.local_steps, start))) is None:
             return self._candidate(Estimate("forecast", local_steps, largest_step(model)), math.inf)
         step, (smooth, rounds) = found
-        cost = sampled_cost(model.deployment, rounds, model.trials)
+        cost = sampled_cost(model, rounds)
         return self._candidate(Estimate("forecast", local_steps, step, rounds, cost), smooth)
 
     def _trusted(self, candidate: Candidate) -> bool:
@@ -126,7 +126,8 @@ class Search:
         shared = self._evaluator.rough and shares_searches(model)  # a grid's points all start from the same τ
         step, attempt = self._evaluator.once_a_learning("candidate", model, search) if shared else search()
         rounds = attempt.rounds
-        cost = sampled_cost(model.deployment, rounds, model.trials) if shared and rounds < math.inf else attempt.cost
+        timed_apart = shared or (model.own_timelines and model.timelines_share_rounds)
+        cost = sampled_cost(model, rounds) if timed_apart and rounds < math.inf else attempt.cost
         return self._candidate(Estimate("simulation", local_steps, step, rounds, cost), rounds)
 
     def _climb(

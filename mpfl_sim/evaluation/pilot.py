@@ -31,7 +31,7 @@ def play(layout: Layout, script: Script) -> np.ndarray:
 
 def _play_run(layout: Layout, script: Script, rounds: list[int], seconds: np.ndarray) -> None:
     clock, (_, _, players) = Clock(), script.sizes.shape
-    network = Network(clock, layout, Recorder(Timeline(), clock, 0))
+    network = Network(clock, layout, Recorder(Timeline(), clock))
 
     def deliver(message: Message) -> None:
         message.content.succeed()

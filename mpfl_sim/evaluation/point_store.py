@@ -25,7 +25,7 @@ def point_key(model: Model) -> str | None:
     """A hash of all that decides a point's numbers. Code from outside the product has none."""
     if own_code(model.scenario):
         return None
-    document = to_document(model.scenario, lambda file: file.digest) | {"name": "", "trials": model.trials}
+    document = to_document(model.scenario, lambda file: file.digest) | {"name": "", "trials": model.stop.trials}
     return _digest([contents.VERSION, store.FORMAT, document])
 
 

@@ -1,47 +1,38 @@
 """`precision`: the search for enough trials."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import short
+from mpfl_sim.evaluation.timelines import ENOUGH
 from mpfl_sim.scenario.model import Model
+from mpfl_sim.scenario.schema import MAX_TRIALS
+from mpfl_sim.scenario.trials import DEFAULT_DRAWS
 
 T = TypeVar("T")
-Tried = tuple[T, float | None, Sequence[Mapping[str, Any]]]  # an answer, its `width`, and the summaries of its runs
-
-# A few trials of random timing seldom hold a slow one, and then agree well on a time that is too short.
-_FEWEST, _FEWEST_TIMELINES = 8, 64
+Tried = tuple[T, float | None]  # an answer, and its `width`
 
 
-def width(value: float | None, interval: Sequence[float | None] | None) -> float | None:
-    """How far the further end of the interval lies from the value, as a share of it. None if there is no value."""
-    low, high = interval or (None, None)
-    if value == math.inf:
-        return None
-    return value and (math.inf if low is None or high is None else max(1 - low / value, high / value - 1))
+def grow(attempt: Callable[[int], Tried[T]], trials: int, cap: int, wanted: float) -> Tried[T]:
+    """Try ever more trials, until an attempt is precise enough or has reached the cap."""
+    while (tried := attempt(trials := min(trials, cap)))[1] is not None and tried[1] > wanted and trials < cap:
+        trials = math.ceil(trials * min(max(1.3 * (tried[1] / wanted) ** 2, 2), 8))
+    return tried
 
 
 def refine(models: Sequence[Model], attempt: Callable[[int], Tried[T]], what: str) -> tuple[T, list[Note]]:
-    """Try ever more trials, until an attempt is precise enough. Also warn if it never is."""
-    wanted = min((model.stop.precision for model in models if model.stop.precision), default=None)
-    cap = max(model.trials for model in models)
-    if not wanted or not any(model.random for model in models):
-        return attempt(cap)[0], []
-    fewest = _FEWEST_TIMELINES if any(model.own_timelines for model in models) else _FEWEST
-    trials = min(fewest, cap)
-    while True:
-        answer, got, runs = attempt(trials)
-        rare = max(run["rare_delay_allowance"] for run in runs)
-        if got is None or (max(got, rare) <= wanted and trials >= fewest):
-            return answer, []
-        if trials == cap:
-            break
-        trials = min(math.ceil(trials * min(max(1.3 * (max(got, rare) / wanted) ** 2, 2), 8)), cap)
+    """For models of which one has a `precision`, and one is random. It warns if that is never met."""
+    wanted = min(model.stop.precision for model in models if model.stop.precision)
+    cap = max(model.stop.trials or MAX_TRIALS for model in models)
+    answer, got = grow(attempt, ENOUGH if any(model.own_timelines for model in models) else DEFAULT_DRAWS, cap, wanted)
+    if got is None or got <= wanted:
+        return answer, []
     known = "has an open interval" if got == math.inf else f"is known to within {short(100 * got)}%"
-    if got <= max(wanted, rare):
-        size = f"could move by {short(100 * rare)}% with" if rare > wanted else "may lack"
-        known = f"seems known to within {short(100 * got)}%, but {size} a rare slow trial,"
     asked = f"The precision asked for is {short(100 * wanted)}%"
     return answer, [Note("imprecise", f"{what} {known} at the cap of {cap:,} trials. {asked}. Raise trials.")]
+
+
+def wants_precision(models: Sequence[Model]) -> bool:
+    return any(model.stop.precision for model in models) and any(model.random for model in models)

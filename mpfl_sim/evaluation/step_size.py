@@ -9,6 +9,7 @@ from mpfl_sim.base.notes import Note
 from mpfl_sim.base.progress import Progress
 from mpfl_sim.base.user_code import Mistake
 from mpfl_sim.evaluation.attempt import Attempt, race
+from mpfl_sim.evaluation.costs import sampled_timelines
 from mpfl_sim.evaluation.forecast_step import (
     FLOOR_MARGIN,
     HALVINGS,
@@ -29,7 +30,7 @@ from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.engine import Run, replay_of, reporter, restarting
 from mpfl_sim.simulation.forecasting import barrier_forecaster
 from mpfl_sim.simulation.stop_rule import StopRule
-from mpfl_sim.simulation.timing import Timing
+from mpfl_sim.simulation.timing import MOST_KEPT, Timing
 
 _EXPENSIVE = 400  # τ × batch × dimension, above which the steps cost more than the rest of an update
 
@@ -39,17 +40,20 @@ class Runner:
 
     def __init__(self, progress: Progress) -> None:
         self._observers = [reporter(progress)]
-        self._timing: Timing | None = None
+        self._timings: dict[int, Timing] = {}
 
-    def __call__(self, rule: StopRule, make: Forecaster | None = None) -> Run:
+    def __call__(self, rule: StopRule, trial: int = 0, make: Forecaster | None = None) -> Run:
         """With `make`, on a surrogate whose updates cost about one step each."""
         model, surrogate = rule.model, None
-        if model.learning.timing_is_blind and (self._timing is None or self._timing.kept is None):
-            self._timing = Timing.of(model, keep=True)
+        if model.learning.timing_is_blind and (trial not in self._timings or self._timings[trial].kept is None):
+            self._timings[trial] = Timing(model.deployment, trial, model.stop.time, keep=True)
         if make:
             fused = replace(model.learning, training=fuse(model.training, make, model.local_steps, model.step_sizes))
-            surrogate = Surrogate(replay_of(replace(model, learning=fused)))
-        return Run(rule, self._observers, self._timing, surrogate)
+            surrogate = Surrogate(replay_of(replace(model, learning=fused), trial))
+        run = Run(rule, self._observers, trial, self._timings.get(trial), surrogate)
+        if sum(timing.entries for timing in self._timings.values()) > MOST_KEPT:
+            self._timings.pop(trial)
+        return run
 
 
 def simulated_step(model: Model, start: float, levels: int, progress: Progress) -> tuple[float, Attempt]:
@@ -61,10 +65,12 @@ def simulated_step(model: Model, start: float, levels: int, progress: Progress) 
     scenario, runner = model.scenario, Runner(progress)
     # The quickest step to this has its floor a little lower again, near where the forecast's search puts it.
     epsilon = float(scenario.stop.epsilon or 0) * (math.sqrt(FLOOR_MARGIN) if model.learning.noisy else 1)
-    expensive = model.own_timelines or (model.learning.own_method and model.random)
-    trials = min(scenario.trials or math.inf, 4 if expensive else ample_trials(model))
-    changes = {"seed": search_seed(scenario.seed), "trials": trials, "stop.epsilon": epsilon}
-    other = Model.of(override(scenario, changes))
+    draws = min(
+        scenario.trials or scenario.draws or math.inf,
+        4 if model.learning.own_method and model.random else ample_trials(model),
+    )
+    count = {"draws": min(model.draws, draws)} if model.own_timelines else {"trials": draws}
+    other = Model.of(override(scenario, {"seed": search_seed(scenario.seed), "stop.epsilon": epsilon} | count))
 
     def attempt(step: float, limit: float, seconds: float, make: Forecaster | None = None) -> Attempt:
         return race(other.with_step(step), partial(runner, make=make), min(limit, model.stop.rounds), seconds)
@@ -100,8 +106,8 @@ def _walk(
         if step > cap:
             return math.inf
         if step not in runs:
-            times = [] if model.learning.timing_is_blind else [run.cost.time for run in runs.values()]
-            rounds = min((run.rounds for run in runs.values()), default=math.inf)
+            times = [] if model.learning.timing_is_blind else [run.slowest[1] for run in runs.values()]
+            rounds = min((run.slowest[0] for run in runs.values()), default=math.inf)
             runs[step] = attempt(step, rounds, min(times, default=math.inf))
         return runs[step].score
 
@@ -137,14 +143,18 @@ def _grid_step(model: Model, values: Sequence[float], progress: Progress) -> tup
     changes, runner = {"seed": search_seed(model.scenario.seed), "stop.epsilon": None}, Runner(progress)
     other = Model.of(override(model.scenario, changes))
 
+    def mean_error(model: Model) -> float:
+        count = 1 if model.timelines_share_rounds else sampled_timelines(model)
+        runs = (runner(StopRule(model), trial).execute() for trial in range(count))
+        return sum(math.inf if run.ending == "diverged" else run.error for run in runs) / count
+
     def final_error(step: float) -> float:
         try:
-            run = restarting(lambda model: runner(StopRule(model)).execute(), other.with_step(step))
+            return restarting(mean_error, other.with_step(step))
         except Mistake as mistake:
             if not mistake.numerical:
                 raise
             return math.inf
-        return math.inf if run.ending == "diverged" else run.error
 
     limit = model.scenario.algorithm.step_limit(model.learning.constants)
     error, step = min((final_error(step) if step <= limit else math.inf, step) for step in set(values))

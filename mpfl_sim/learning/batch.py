@@ -42,7 +42,7 @@ class _Steps(NamedTuple):
 
 
 class _Values(NamedTuple):
-    """Actions and views lie player by player, so that a replica's trials are adjacent."""
+    """Actions and views lie player by player, so that a player's trials are adjacent."""
 
     actions: np.ndarray
     views: np.ndarray
@@ -52,14 +52,12 @@ class _Values(NamedTuple):
     totals: np.ndarray
     squared: np.ndarray  # ‖x − x*‖², patched as actions are posted
     exact: np.ndarray  # its value when last worked out in full
-    patches: np.ndarray  # since then, for each replica
-    errors: np.ndarray
+    patches: np.ndarray  # how many since then, as one item
 
 
 @compiled
-def _rows(values: np.ndarray, at: int, width: int, trials: int, first: int, block: int) -> np.ndarray:
-    start = at * trials + first * width
-    return values[start : start + block * width].reshape(block, width)
+def _rows(values: np.ndarray, at: int, width: int, trials: int) -> np.ndarray:
+    return values[at * trials : (at + width) * trials].reshape(trials, width)
 
 
 @compiled
@@ -85,14 +83,14 @@ def _play(
     means: np.ndarray,
 ) -> tuple[int, int]:
     """Returns how many entries and rounds it read. `sizes` has the step size of each update."""
-    actions, views, received, streams, joint, totals, squared, exact, patches, latest = values
+    actions, views, received, streams, joint, totals, squared, exact, patches = values
     players, columns, target, trials = game.players, game.columns, game.equilibrium, len(joint)
-    block, rounds, updates = trials // len(patches), 0, 0
+    rounds = updates = 0
     for read, entry in enumerate(entries):
-        kind, first = entry.kind, entry.replica * block
+        kind = entry.kind
         if kind == SENT and entry.node == len(players):
             player = players[entry.peer]
-            for trial in range(first, first + block):
+            for trial in range(trials):
                 at = player["view"] * trials + trial * player.seen
                 if game.summed:
                     for k in range(player.seen):
@@ -111,36 +109,34 @@ def _play(
                 if count > steps.freeze_above
                 else steps.live[steps.live_at[node] :]
             )
-            action = _rows(actions, player.first, player.dim, trials, first, block)
-            view = _rows(views, player["view"], player.seen, trials, first, block)
-            own = streams[node * trials + first : node * trials + first + block]
+            action = _rows(actions, player.first, player.dim, trials)
+            view = _rows(views, player["view"], player.seen, trials)
+            own = streams[node * trials : (node + 1) * trials]
             local_steps(
                 table, own, action, view, count, sizes[updates], steps.batch, steps.noise_std, steps.prox_weight
             )
             updates += 1
         elif kind == COUNTED:
             player = players[entry.node]
-            patches[entry.replica] += 1
-            for trial in range(first, first + block):
+            patches[0] += 1
+            for trial in range(trials):
                 for k in range(player.dim):
                     place = player.first + k
                     new, old = actions[player.first * trials + trial * player.dim + k], joint[trial, place]
                     joint[trial, place] = new
-                    if patches[entry.replica] < len(players):
+                    if patches[0] < len(players):
                         squared[trial] += (new - target[place]) ** 2 - (old - target[place]) ** 2
                         if game.summed:
                             totals[trial, k] += new - old
         elif kind == ROUND:
-            for trial in range(first, first + block):
-                # A running sum that has fallen far has lost digits.
-                if patches[entry.replica] >= len(players) or not squared[trial] >= 1e-4 * exact[trial]:
-                    _refresh(game, values, trial)
-                latest[trial] = squared[trial] / game.scale
-            patches[entry.replica] *= patches[entry.replica] < len(players)
             total = 0.0
             for trial in range(trials):
-                errors[rounds, trial] = latest[trial]
-                total += latest[trial]
+                # A running sum that has fallen far has lost digits.
+                if patches[0] >= len(players) or not squared[trial] >= 1e-4 * exact[trial]:
+                    _refresh(game, values, trial)
+                errors[rounds, trial] = squared[trial] / game.scale
+                total += errors[rounds, trial]
+            patches[0] *= patches[0] < len(players)
             means[rounds] = total / trials
             rounds += 1
             if not low < total / trials <= high:
@@ -149,7 +145,7 @@ def _play(
 
 
 class BatchReplay:
-    def __init__(self, training: Training, replicas: int, trials: int, scale: float) -> None:
+    def __init__(self, training: Training, trials: int) -> None:
         game, sgd = training.game.quadratic, training.sgd
         assert game
         self._training, self._full = training, sgd.batch == game.samples
@@ -158,7 +154,7 @@ class BatchReplay:
         for start, length in (("first", "dim"), ("view", "seen")):
             players[start] = players[length].cumsum() - players[length]
         columns = np.empty(0, int) if game.summed else np.concatenate(game.columns)
-        self._game = _Game(players, columns, game.summed, game.equilibrium, scale)
+        self._game = _Game(players, columns, game.summed, game.equilibrium, training.measure.scale)
 
         batch, matrices = (1, 1) if self._full else (sgd.batch, len(game.costs[0].own))
         unpacked = np.empty(0), np.zeros(game.players, int)
@@ -182,10 +178,9 @@ class BatchReplay:
             game.total(joint) if game.summed else np.empty((trials, 0)),
             np.zeros(trials),
             np.zeros(trials),
-            np.full(replicas, game.players),
-            np.full(trials, game.distance / scale),
+            np.full(1, game.players),
         )
-        self._versions = np.zeros((replicas, game.players), int)
+        self._versions = np.zeros(game.players, int)
 
     def play(self, entries: np.ndarray, low: float, high: float) -> Played:
         kinds = entries["kind"].copy()
@@ -193,13 +188,13 @@ class BatchReplay:
         counts = entries["count"][updates]
         self._pack(counts > self._steps.freeze_above)
         means = np.empty(np.count_nonzero(kinds == ROUND))
-        errors = np.empty((len(means), len(self._values.errors)))
+        errors = np.empty((len(means), len(self._values.joint)))
         steady = self._training.algorithm.step_size.constant
         sizes = self._steady_sizes(counts) if steady else self._changing_sizes(entries[updates])
         read, rounds = _play(entries, sizes, self._game, self._steps, self._values, low, high, errors, means)
         if not steady:
             done = entries[updates[updates < read]]
-            np.add.at(self._versions, (done["replica"], done["node"]), 1)
+            np.add.at(self._versions, done["node"], 1)
         return Played(read, errors[:rounds], means[:rounds])
 
     def actions(self) -> np.ndarray:
@@ -221,7 +216,7 @@ class BatchReplay:
 
     def _changing_sizes(self, updates: np.ndarray) -> np.ndarray:
         versions, sizes = self._versions.tolist(), []
-        for replica, node, count in updates[["replica", "node", "count"]].tolist():
-            sizes.append(self._training.step_size(count, versions[replica][node]))
-            versions[replica][node] += 1
+        for node, count in updates[["node", "count"]].tolist():
+            sizes.append(self._training.step_size(count, versions[node]))
+            versions[node] += 1
         return np.array(sizes)

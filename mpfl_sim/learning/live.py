@@ -21,60 +21,58 @@ class LiveReplay(Replay):
     owes nothing to what came after.
     """
 
-    def __init__(self, replicas: list[LearningState], scale: float) -> None:
-        super().__init__(replicas, scale)
+    def __init__(self, state: LearningState) -> None:
+        super().__init__(state)
         self.timeline = Timeline()
-        self._joints = [replica.joint_action.joint.copy() for replica in replicas]
+        self._joint = state.joint_action.joint.copy()
         self._waiting: deque[tuple[list[float], np.ndarray]] = deque()
         self._failure: tuple[int, Exception] | None = None  # after so many entries
         self._seen = self._followed = self._played = self._free = 0
-        self._low, self._high, self._ahead = np.inf, np.inf, list(self._errors)
-        method, sgd = replicas[0].training.algorithm, replicas[0].training.sgd
+        self._low, self._high = np.inf, np.inf
+        method, sgd = state.training.algorithm, state.training.sgd
         self._watch = Watch(method) if isinstance(method, Method) and method.is_watched(sgd) else None
 
-    def work(self, replica: int, player: int, version: int, steps: int) -> float:
+    def work(self, player: int, version: int, steps: int) -> float:
         """The step times that the update which has just begun will take."""
-        begun = len(self.timeline.entries) > self._seen  # a replica that has had its rounds records nothing
+        begun = len(self.timeline.entries) > self._seen  # a run that has had its rounds records nothing
         self.follow(steps)
-        learner = self._replicas[replica].learners[player]
+        learner = self._state.learners[player]
         assert isinstance(learner, MethodLearner)
         return learner.work if begun and not self._failure else steps
 
     def follow(self, steps: int = 0) -> bool:
         """Catch up with the timeline. Says whether the run may have ended, so that the timing should pause."""
-        entries, pause = self.timeline.entries[self._seen :], False
+        state, entries, pause = self._state, self.timeline.entries[self._seen :], False
         self._seen += len(entries)
         if self._failure:
             return True
         try:
             for entry in entries:
-                kind, number, node, peer = unpack_entry(entry)
-                replica = self._replicas[number]
+                kind, node, peer = unpack_entry(entry)
                 if kind == SENT:
-                    replica.sent(node, peer)
+                    state.sent(node, peer)
                 elif kind == BEGAN:
-                    replica.updated(node, steps)
-                    self._count_free(replica, node)
+                    state.updated(node, steps)
+                    self._count_free(state, node)
                 elif kind == COUNTED:
-                    replica.counted(node)
+                    state.counted(node)
                 elif kind == USED:
-                    replica.used(node, peer)
+                    state.used(node, peer)
                 elif kind == ROUND:
-                    errors, self._free = [value / self._scale for value in replica.round()], 0
-                    self._waiting.append((errors, replica.joint_action.joint.copy()))
-                    self._ahead[replica.trials.start : replica.trials.stop] = errors
-                    pause |= not self._low < sum(self._ahead) / len(self._ahead) <= self._high
+                    errors, self._free = [value / self._scale for value in state.round()], 0
+                    self._waiting.append((errors, state.joint_action.joint.copy()))
+                    pause |= not self._low < sum(errors) / len(errors) <= self._high
                 self._followed += 1
         except (Mistake, TrialsPart, TurnsRandom) as error:
             self._failure = self._followed, error
         return pause or bool(self._failure)
 
-    def _count_free(self, replica: LearningState, player: int) -> None:
+    def _count_free(self, state: LearningState, player: int) -> None:
         """A peer that never waits, and takes no gradient, would stop the clock."""
-        self._free = 0 if getattr(replica.learners[player], "work", 1) else self._free + 1
-        if self._free > _MOST_FREE_UPDATES + len(self._errors) * replica.game.players:
+        self._free = 0 if getattr(state.learners[player], "work", 1) else self._free + 1
+        if self._free > _MOST_FREE_UPDATES + len(state.trials) * state.game.players:
             problem = "its updates take no gradient, so no time passes. Take one, or set peers.wait = true."
-            raise Mistake(problem, f"player {player}, round {replica.rounds:,}")
+            raise Mistake(problem, f"player {player}, round {state.rounds:,}")
 
     def finish_chunk(self) -> None:
         """Before the timeline's entries are taken."""
@@ -88,23 +86,21 @@ class LiveReplay(Replay):
         sound = min(len(entries), self._failure[0] - self._played) if self._failure else len(entries)
         if self._failure and not sound:
             raise self._failure[1]
-        errors, rows, means, read = self._errors, [], [], sound
+        rows, means, read = [], [], sound
         for place in np.flatnonzero(entries["kind"][:sound] == ROUND).tolist():
-            number = int(entries["replica"][place])
-            trials = self._replicas[number].trials
-            errors[trials.start : trials.stop], self._joints[number] = self._waiting.popleft()
-            rows.append(errors.copy())
+            errors, self._joint = self._waiting.popleft()
+            rows.append(errors)
             means.append(sum(errors) / len(errors))
             if not low < means[-1] <= high:
                 read = place + 1
                 break
         self._played += read
-        return Played(read, np.array(rows).reshape(len(rows), len(errors)), np.array(means))
+        return Played(read, np.array(rows).reshape(len(rows), len(self._state.trials)), np.array(means))
 
     @property
     def took_full(self) -> bool:
         """Whether any update took a full gradient."""
-        return any(getattr(learner, "took_full", False) for replica in self._replicas for learner in replica.learners)
+        return any(getattr(learner, "took_full", False) for learner in self._state.learners)
 
     def actions(self) -> np.ndarray:
-        return np.concatenate(self._joints)
+        return self._joint

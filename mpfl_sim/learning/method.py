@@ -24,7 +24,7 @@ _PROBED_PLAYERS = 4
 
 
 class TrialsPart(Exception):
-    """The trials of one replica took different numbers of gradients, so each needs a timeline of its own."""
+    """The trials on one timeline took different numbers of gradients, so each needs a timeline of its own."""
 
 
 class MethodPlayer:

@@ -12,41 +12,47 @@ _MATTERS = np.isin(np.arange(64), (SENT, UPDATED, COUNTED, USED, ROUND))  # by k
 
 class Played(NamedTuple):
     entries: int  # how many were read
-    errors: np.ndarray  # a row for each round among them, a column for each trial of all replicas
+    errors: np.ndarray  # a row for each round among them, a column for each draw of the noise
     means: np.ndarray
 
 
 class Replay:
-    """Errors are ‖x − x*‖² / `scale`. A trial's error holds until its next round."""
-
-    def __init__(self, replicas: list[LearningState], scale: float) -> None:
-        self._replicas, self._scale = replicas, scale
-        self._errors = [replicas[0].training.measure.first / scale] * replicas[-1].trials.stop
+    def __init__(self, state: LearningState) -> None:
+        self._state, self._scale = state, state.training.measure.scale
 
     def play(self, entries: np.ndarray, low: float, high: float) -> Played:
         """It halts after a round whose mean error is not in (low, high], so that it never passes a run's end."""
-        errors, rows, means, read = self._errors, [], [], len(entries)
+        state, rows, means, read = self._state, [], [], len(entries)
         places = np.flatnonzero(_MATTERS[entries["kind"]])
-        columns = (entries[name][places].tolist() for name in ("kind", "replica", "node", "peer", "count"))
-        for place, kind, number, node, peer, count in zip(places.tolist(), *columns, strict=True):
-            replica = self._replicas[number]
+        columns = (entries[name][places].tolist() for name in ("kind", "node", "peer", "count"))
+        for place, kind, node, peer, count in zip(places.tolist(), *columns, strict=True):
             if kind == SENT:
-                replica.sent(node, peer)
+                state.sent(node, peer)
             elif kind == UPDATED:
-                replica.updated(node, count)
+                state.updated(node, count)
             elif kind == COUNTED:
-                replica.counted(node)
+                state.counted(node)
             elif kind == USED:
-                replica.used(node, peer)
+                state.used(node, peer)
             elif kind == ROUND:
-                errors[replica.trials.start : replica.trials.stop] = [value / self._scale for value in replica.round()]
-                rows.append(errors.copy())
+                rows.append(errors := [value / self._scale for value in state.round()])
                 means.append(sum(errors) / len(errors))
                 if not low < means[-1] <= high:
                     read = place + 1
                     break
-        return Played(read, np.array(rows).reshape(len(rows), len(errors)), np.array(means))
+        return Played(read, np.array(rows).reshape(len(rows), len(state.trials)), np.array(means))
 
     def actions(self) -> np.ndarray:
-        """The latest round's joint action, with a row for each trial."""
-        return np.concatenate([replica.joint_action.joint for replica in self._replicas])
+        """The latest round's joint action, with a row for each draw."""
+        return self._state.joint_action.joint.copy()
+
+
+class NoReplay:
+    """For a timeline whose errors are known from another."""
+
+    def play(self, entries: np.ndarray, low: float, high: float) -> Played:
+        unknown = np.full(np.count_nonzero(entries["kind"] == ROUND), np.nan)
+        return Played(len(entries), unknown[:, None], unknown)
+
+    def actions(self) -> np.ndarray:
+        raise NotImplementedError

@@ -1,4 +1,4 @@
-"""The values behind one replica's versions: what each node knows, as the timeline's entries change it."""
+"""The values behind a timeline's versions: what each node knows, as the timeline's entries change it."""
 
 from collections import defaultdict, deque
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class Training:
 
 
 class LearningState:
-    """Each kind of entry has a method. A value has a row for each of the replica's trials."""
+    """Each kind of entry has a method. A value has a row for each draw of the noise."""
 
     def __init__(self, training: Training, trials: range) -> None:
         self.training, self.game, self.trials = training, training.game, trials

@@ -27,7 +27,7 @@ class Event(Family):
     def check(self, layout: Layout, players: int) -> None:
         raise NotImplementedError
 
-    def start(self, replica: Protocol, number: int) -> None:
+    def start(self, protocol: Protocol, number: int) -> None:
         """Set the event going. `number` is its place in the scenario."""
         raise NotImplementedError
 
@@ -44,19 +44,19 @@ class ScriptedEvent(Event):
             raise InputError(f"{self.until} is not after at, {self.at}. Both count from the start of the run.", "until")
         return self
 
-    def start(self, replica: Protocol, number: int) -> None:
+    def start(self, protocol: Protocol, number: int) -> None:
         def happen(active: bool) -> None:
-            if not replica.finished:
-                self.switch(replica, active)
+            if not protocol.finished:
+                self.switch(protocol, active)
 
         for time, active in ((self.at, True), (self.until, False)):
             if time:
-                replica.last_event_at = max(replica.last_event_at, time)
-                replica.clock.call_first(float(time), happen, active)
+                protocol.last_event_at = max(protocol.last_event_at, time)
+                protocol.clock.call_first(float(time), happen, active)
             elif time is not None:  # before the first message sets out
                 happen(active)
 
-    def switch(self, replica: Protocol, active: bool) -> None:
+    def switch(self, protocol: Protocol, active: bool) -> None:
         raise NotImplementedError
 
 
@@ -67,12 +67,12 @@ class Offline(ScriptedEvent):
     def check(self, layout: Layout, players: int) -> None:
         _check_player(self.player, players)
 
-    def switch(self, replica: Protocol, active: bool) -> None:
-        replica.set_online(self.player, not active)
+    def switch(self, protocol: Protocol, active: bool) -> None:
+        protocol.set_online(self.player, not active)
         if self.until is None:  # its messages are dropped
-            replica.network.recorder.record(GONE, self.player)
-            replica.network.conditions.gone.add(self.player)
-            replica.network.reroute()
+            protocol.network.recorder.record(GONE, self.player)
+            protocol.network.conditions.gone.add(self.player)
+            protocol.network.reroute()
 
 
 class LinkEvent(ScriptedEvent):
@@ -98,9 +98,9 @@ class LinkEvent(ScriptedEvent):
 class LinkFailure(LinkEvent):
     kind: Literal["link-failure"] = "link-failure"
 
-    def switch(self, replica: Protocol, active: bool) -> None:
-        replica.network.conditions.failed += Counter({self.link(replica.network.layout): 1 if active else -1})
-        replica.network.reroute()
+    def switch(self, protocol: Protocol, active: bool) -> None:
+        protocol.network.conditions.failed += Counter({self.link(protocol.network.layout): 1 if active else -1})
+        protocol.network.reroute()
 
 
 class LinkChange(LinkEvent):
@@ -113,10 +113,10 @@ class LinkChange(LinkEvent):
         if self.bandwidth is None and self.latency is None:
             raise InputError("this event changes nothing. Give a bandwidth or a latency.")
 
-    def switch(self, replica: Protocol, active: bool) -> None:
-        link = self.link(replica.network.layout)
-        rates = dict.fromkeys(replica.network.layout.directions(link), self.bandwidth)
-        _change(self, replica, active, rates, ("core latency", link), self.latency)
+    def switch(self, protocol: Protocol, active: bool) -> None:
+        link = self.link(protocol.network.layout)
+        rates = dict.fromkeys(protocol.network.layout.directions(link), self.bandwidth)
+        _change(self, protocol, active, rates, ("core latency", link), self.latency)
 
 
 def _read_node(value: Any) -> int | str:
@@ -145,21 +145,21 @@ class AccessChange(ScriptedEvent):
         if self.uplink is None and self.downlink is None and self.latency is None:
             raise InputError("this event changes nothing. Give an uplink, a downlink or a latency.")
 
-    def switch(self, replica: Protocol, active: bool) -> None:
-        node = self.player if isinstance(self.player, int) else replica.network.layout.hosts[self.player]
-        uplink, downlink = replica.network.layout.own_links(node)
-        _change(self, replica, active, {uplink: self.uplink, downlink: self.downlink}, ("latency", node), self.latency)
+    def switch(self, protocol: Protocol, active: bool) -> None:
+        node = self.player if isinstance(self.player, int) else protocol.network.layout.hosts[self.player]
+        uplink, downlink = protocol.network.layout.own_links(node)
+        _change(self, protocol, active, {uplink: self.uplink, downlink: self.downlink}, ("latency", node), self.latency)
 
 
 def _change(
-    event: ScriptedEvent, replica: Protocol, active: bool, rates: dict[int, Any], aspect: Aspect, latency: float | None
+    event: ScriptedEvent, protocol: Protocol, active: bool, rates: dict[int, Any], aspect: Aspect, latency: float | None
 ) -> None:
     for link, rate in rates.items():
         if rate is not None:
-            replica.network.conditions.override(event, ("rate", link), rate / 8, active)
+            protocol.network.conditions.override(event, ("rate", link), rate / 8, active)
     if latency is not None:
-        replica.network.conditions.override(event, aspect, float(latency), active)
-    replica.network.reroute()
+        protocol.network.conditions.override(event, aspect, float(latency), active)
+    protocol.network.reroute()
 
 
 class Churn(Event):
@@ -175,17 +175,17 @@ class Churn(Event):
         for player in self.players or ():
             _check_player(player, players, "players")
 
-    def start(self, replica: Protocol, number: int) -> None:
-        for player in range(len(replica.players)) if self.players is None else sorted(set(self.players)):
-            replica.clock.process(self._come_and_go(replica, player, number))
+    def start(self, protocol: Protocol, number: int) -> None:
+        for player in range(len(protocol.players)) if self.players is None else sorted(set(self.players)):
+            protocol.clock.process(self._come_and_go(protocol, player, number))
 
-    def _come_and_go(self, replica: Protocol, player: int, number: int) -> ProcessGenerator:
-        rng = stream(replica.setup.seed, replica.setup.trial, player, f"churn {number}")
+    def _come_and_go(self, protocol: Protocol, player: int, number: int) -> ProcessGenerator:
+        rng = stream(protocol.setup.seed, protocol.setup.trial, player, f"churn {number}")
         while True:
-            yield replica.clock.timeout(rng.exponential(self.mean_online))
+            yield protocol.clock.timeout(rng.exponential(self.mean_online))
             # Churn alone must not keep a stalled run going.
-            if replica.finished or (replica.clock.now > replica.last_event_at and not replica.active()):
+            if protocol.finished or (protocol.clock.now > protocol.last_event_at and not protocol.active()):
                 return
-            replica.set_online(player, False)
-            yield replica.clock.timeout(rng.exponential(self.mean_offline))
-            replica.set_online(player, True)
+            protocol.set_online(player, False)
+            yield protocol.clock.timeout(rng.exponential(self.mean_offline))
+            protocol.set_online(player, True)

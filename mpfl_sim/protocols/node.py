@@ -81,7 +81,7 @@ class Node:
 
     def yield_turn(self, place: float = 0.0) -> Event:
         """Let all else at this instant happen first, so that no decision depends on the order of ties."""
-        return self.clock.end_of_instant((self.network.recorder.replica, place, self.index))
+        return self.clock.end_of_instant((place, self.index))
 
     @property
     def busy(self) -> bool:

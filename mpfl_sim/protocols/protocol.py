@@ -1,4 +1,4 @@
-"""A protocol starts one replica's nodes, and says when a round ends."""
+"""A protocol starts the nodes, and says when a round ends."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -45,11 +45,11 @@ class _Series:
         return plain(self.name, 44) + f" ({', '.join(remarks)})" * bool(remarks)
 
 
-def _series(source: Stored | Mapping[Any, Result]) -> list[_Series]:
+def _series(source: Stored | Mapping[Any, Result], column: str) -> list[_Series]:
     if isinstance(source, Result):
         source = {source.name: source}
     if isinstance(source, Mapping) and source:
-        return [_Series(str(name), mean_curve(run), run.summary) for name, run in source.items()]
+        return [_Series(str(name), mean_curve(run, against=column), run.summary) for name, run in source.items()]
     if not isinstance(source, Stored) or source.command not in ("compare", "tune"):
         raise InputError("there are no error curves in this. Give a run, runs by name, a comparison or a tuning.")
     summary = source.summary
@@ -72,7 +72,8 @@ def error(source: Stored | Mapping[Any, Result], against: Against = "time", *, l
     """
     if against not in _COLUMNS:
         raise InputError(f"{quoted(against)} is unknown. {suggest(str(against), _COLUMNS)}", "against")
-    (column, crossing), lines = _COLUMNS[against], _series(source)
+    column, crossing = _COLUMNS[against]
+    lines = _series(source, column)
     alone = isinstance(source, Result)
     ends = [line.curve[column].max() for line in lines]
     converging = [end for end, line in zip(ends, lines, strict=True) if line.facts.get("outcome") != "diverged"]

@@ -88,7 +88,7 @@ def _replay(result: Result, history: pd.DataFrame) -> tuple[pd.DataFrame, pd.Dat
     wanted = min(math.ceil(_UPDATES_SHOWN * max(rounds_per_update, 1)), _MOST_ROUNDS)
     # Twice as many are traced, since a span is recorded only when it ends.
     until = min(2 * np.interp(2 * wanted, history["round"], history["time_s"]), history["time_s"].iloc[-1])
-    changes = {"trials": 1, "stop.epsilon": None, "stop.time": f"{float(until)!r} s"}
+    changes = {"trials": 1, "stop.epsilon": None, "stop.percentile": None, "stop.time": f"{float(until)!r} s"}
     output = {"every": 1, "spans": 2 * wanted, "spans_from": 0}
     again = Evaluator().run(Model.of(read(result.scenario.document(), changes | {"output": output}))).run
     both = again.history.merge(history, on="round")

@@ -31,32 +31,32 @@ def _instants(result: Result, clock: str, most: int) -> np.ndarray:
     return instants
 
 
-def mean_curve(result: Result, most: int = 1200) -> pd.DataFrame:
-    """The trials' mean round, bytes, error and forecast, and their lowest and highest error, at `most` instants.
+def mean_curve(result: Result, most: int = 1200, against: str = "time_s") -> pd.DataFrame:
+    """The trials' error, with their lowest and highest, at `most` values of the column `against`.
 
-    As in the stop rule, a trial's error holds until its next round. Rounds that were thinned out are interpolated.
+    Timelines have their percentile, and the draws on one timeline a mean. A trial's error holds until its next
+    round, and rounds that were thinned out are interpolated.
     """
     history, forecast = result.history, result.forecast
     if history.empty:
         return history.astype(float)
     # Rounds name the instants of a shared timeline, and tell apart those that take no time.
-    clock = "time_s" if result.own_timelines and history["time_s"].any() else "round"
+    clock = against if result.own_timelines and history[against].any() else "round"
     instants, trials = _instants(result, clock, most), [trial for _, trial in history.groupby("trial")]
-    trials += [history.head(1)] * (len(result.trials) - len(trials))  # those that never began stay at the start
     names = ("round", "time_s", "bytes_total", "error", "forecast")
-    sums = np.zeros((len(names), len(instants)))
-    low, high = np.full(len(instants), np.inf), np.zeros(len(instants))
-    for trial in trials:
+    values = np.empty((len(trials), len(names), len(instants)))
+    for place, trial in enumerate(trials):
         rounds, times, sizes = (np.interp(instants, trial[clock], trial[name]) for name in names[:3])
         errors = _error_at(rounds := np.floor(rounds), trial)
         expected = np.full(len(instants), np.nan)
         if forecast is not None:  # its first stride is too coarse to interpolate
             expected = _error_at(rounds, forecast, right=np.nan)
             expected[(rounds > 0) & (rounds < forecast["round"].iloc[:2].max())] = np.nan
-        sums += rounds, times, sizes, errors, expected
-        low, high = np.minimum(low, errors), np.maximum(high, errors)
-    means = dict(zip(names, sums / len(trials), strict=True))
-    return pd.DataFrame(means | {clock: instants, "low": low, "high": high})
+        values[place] = rounds, times, sizes, errors, expected
+    percent = result.own_timelines and result.percentile
+    middle = np.percentile(values, percent, axis=0, method="inverted_cdf") if percent else values.mean(axis=0)
+    band = {"low": values[:, 3].min(axis=0), "high": values[:, 3].max(axis=0)}
+    return pd.DataFrame(dict(zip(names, middle, strict=True)) | {clock: instants} | band)
 
 
 def mean_curves(results: Mapping[str, Result]) -> pd.DataFrame:

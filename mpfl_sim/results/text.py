@@ -1,6 +1,7 @@
 """A run's summary in sentences, with the answer first."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from mpfl_sim.base.errors import counted, name_players, printable
@@ -15,21 +16,36 @@ def amount(money: float, currency: str | None) -> str:
     return f"{short(money)} {printable(currency or 'in money')}"
 
 
+def interval_text(interval: Sequence[float | None] | None) -> str:
+    low, high = interval or (None, None)
+    if low is None or high is None:
+        return f" (95%: {duration(low)} or more)" if low else f" (95%: {duration(high)} or less)" if high else ""
+    return f" (95%: {duration(low)} to {duration(high)})"
+
+
+def percentile_name(percent: float) -> str:
+    suffix = "th" if percent % 1 or 10 < percent < 14 else {1: "st", 2: "nd", 3: "rd"}.get(int(percent) % 10, "th")
+    return "median" if percent == 50 else f"{percent:g}{suffix} percentile"
+
+
+def _answer_time(summary: dict[str, Any], end: str) -> str:
+    time, percent = duration(summary[f"time_to_{end}_s"]), summary["percentile"]
+    if summary["own_timelines"] and summary["trials"] > 1 and percent:
+        time += f" at the {percentile_name(percent)}"
+    sure = not summary["random"] or (end == "finish" and not summary["own_timelines"])
+    return time if sure else time + interval_text(summary[f"time_to_{end}_ci_s"])
+
+
 def headline(summary: dict[str, Any]) -> str:
     outcome, epsilon = summary["outcome"], summary["epsilon"]
     goal = f"ε = {short(epsilon)}" if epsilon else ""
     if outcome == "reached":
-        low, high = summary["time_to_epsilon_ci_s"]
-        interval = f" (95%: {duration(low)} to {duration(high)})" if high is not None else ""
-        if high is None and low is not None:
-            interval = f" (95%: {duration(low)} or more)"
         return (
-            f"Reached {goal} after {duration(summary['time_to_epsilon_s'])}{interval if summary['random'] else ''}, "
+            f"Reached {goal} after {_answer_time(summary, 'epsilon')}, "
             f"{counted(summary['rounds_to_epsilon'], 'round')}, {Bytes(summary['bytes_to_epsilon']).human()}."
         )
-    spent = (
-        f"{duration(summary['time_s'])}, {counted(summary['rounds'], 'round')}, {Bytes(summary['bytes_total']).human()}"
-    )
+    time = duration(summary["time_s"]) if summary["time_to_finish_s"] is None else _answer_time(summary, "finish")
+    spent = f"{time}, {counted(summary['rounds'], 'round')}, {Bytes(summary['bytes_total']).human()}"
     if outcome == "diverged":
         return f"Diverged after {spent}."
     error = short(summary["error_level"] or summary["final_error"])
@@ -46,7 +62,12 @@ def headline(summary: dict[str, Any]) -> str:
 
 
 def error_meaning(summary: dict[str, Any]) -> str:
-    mean = f", averaged over {summary['trials']:,} trials" if summary["trials"] > 1 else ""
+    draws, what = (
+        (summary["draws"], "draws of the noise")
+        if summary["own_timelines"] and summary["percentile"]
+        else (summary["trials"], "trials")
+    )
+    mean = f", averaged over {draws:,} {what}" if draws > 1 else ""
     if summary["error"] == "residual":
         return f"Error is the squared residual, ‖x − Π(x − F(x))‖², over its value at the start{mean}."
     letter, target = ("x", "the equilibrium") if summary["target"] == "equilibrium" else ("w", "FedAvg's own target")
@@ -58,19 +79,15 @@ def error_meaning(summary: dict[str, Any]) -> str:
 
 def details(summary: dict[str, Any]) -> list[str]:
     """What follows the headline and the advice, warnings apart."""
-    lines = [error_meaning(summary)]
-    if summary["trials"] > 1 and (summary["time_to_epsilon_ci_s"] or [0, 0])[1] is None:
-        lines.append("The interval has no upper end, as the error stayed close to ε. Raise trials, or lower the step.")
+    lines = [_spread(summary), error_meaning(summary)]
+    of_noise = summary["noise_factors"] if summary["own_timelines"] else summary["time_to_epsilon_ci_s"]
+    if summary["trials"] > 1 and summary["draws"] > 1 and (of_noise or [0, 0])[1] is None:
+        key = "draws" if summary["own_timelines"] else "trials"
+        lines.append(f"The interval has no upper end, as the error stayed close to ε. Raise {key}, or lower the step.")
     shares = sorted(summary["time_split"].items(), key=lambda item: -item[1])
     if parts := [f"{part} {share:.0%}" for part, share in shares if share >= 0.005]:
         lines.append(f"Time went to: {', '.join(parts)}.")
     lines += [_bottleneck(summary), _packets(summary)]
-    if summary["trial_crossing_median_s"] is not None and summary["own_timelines"] and summary["trials"] > 1:
-        p95 = summary["trial_crossing_p95_s"]
-        lines.append(
-            f"The trials' own first crossings: median {duration(summary['trial_crossing_median_s'])}, "
-            f"95th percentile {'after the run ended' if p95 is None else duration(p95)}."
-        )
     if summary["staleness_max"]:
         lines.append(f"Staleness: mean {summary['staleness_mean']:.3g} rounds, at most {summary['staleness_max']:,}.")
     if graph := summary["graph"]:
@@ -87,6 +104,22 @@ def details(summary: dict[str, Any]) -> list[str]:
     steps += f", extrapolation {summary['extrapolation']:g}" if summary["extrapolation"] else ""
     lines.append(f"Ran {summary['algorithm']} ({design(summary)}), {steps}, step size {summary['step_size']:.4g}.")
     return [line for line in lines if line]
+
+
+def _spread(summary: dict[str, Any]) -> str:
+    """How one deployment may go."""
+    share, median, late = summary["share_reached"], summary["time_p50_s"], summary["time_p95_s"]
+    if not summary["own_timelines"] or summary["trials"] < 2 or not (share or median is not None):
+        return ""
+    facts = [
+        f"the {name} is {duration(time)}"
+        for name, time in (("median", median), ("95th percentile", late))
+        if time is not None
+    ]
+    if share is not None and share < 1:
+        facts.insert(0, f"{math.floor(1000 * share) / 10:g}% reached ε")
+    before = " before Ctrl-C" if summary["interrupted"] else ""
+    return f"Over {summary['trials']:,} timelines{before}, {' and '.join(facts)}."
 
 
 def design(summary: dict[str, Any]) -> str:

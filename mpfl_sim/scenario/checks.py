@@ -5,7 +5,6 @@ from itertools import groupby
 from operator import itemgetter
 
 from mpfl_sim.base.errors import InputError, at_key, name_players, quoted
-from mpfl_sim.games.base import Game
 from mpfl_sim.learning.method import Method
 from mpfl_sim.learning.step_sizes import Tuned
 from mpfl_sim.protocols.events import LinkFailure
@@ -14,9 +13,6 @@ from mpfl_sim.scenario.deployment import Deployment
 from mpfl_sim.scenario.peers import MAX_DENSE_PEERS
 from mpfl_sim.scenario.schema import Scenario
 
-DEFAULT_TRIALS, DEFAULT_CAP = 8, 1000
-MAX_PROCESSES = 400_000
-MAX_STATE_NUMBERS = 1 << 27  # 1 GiB
 _MOST_PACKET_LATENCY_S = 86_400
 
 
@@ -72,7 +68,13 @@ def _refuse_with_regions(scenario: Scenario) -> None:
 
 
 def refuse_schedule(deployment: Deployment) -> None:
-    parties = deployment.parties
+    parties, peers = deployment.parties, deployment.peers
+    if peers and peers.protocol == "relay" and deployment.workload.game.summed and parties > MAX_DENSE_PEERS:
+        raise InputError(
+            f"relay sends every action to every player of this game, and is limited to {MAX_DENSE_PEERS:,} of them. "
+            "Use a server.",
+            "peers.protocol",
+        )
     if deployment.regions and parties < (getattr(deployment.sync, "count", None) or 0) <= deployment.fleet.players:
         raise InputError(
             f"a region counts as one, so there are only {parties:,} regions and other players. Lower it.",
@@ -80,33 +82,6 @@ def refuse_schedule(deployment: Deployment) -> None:
         )
     with at_key("sync"):
         deployment.sync.check(parties)
-
-
-def count_trials(scenario: Scenario, game: Game, random: bool, own_timelines: bool) -> int:
-    """With `precision`, the most that may be run. By default that is as many as fit."""
-    players, peers, numbers = game.players, scenario.peers, 4 * len(game.start)  # of state, for one trial
-    if peers and peers.protocol == "relay" and game.summed and players > MAX_DENSE_PEERS:
-        raise InputError(
-            f"relay sends every action to every player of this game, and is limited to {MAX_DENSE_PEERS:,} of them. "
-            "Use a server.",
-            "peers.protocol",
-        )
-    numbers *= players if peers and peers.protocol == "gossip" else 1  # each holds an estimate of all
-    numbers += len(scenario.regions) * len(game.start)
-    # Under compression, a server tracks what each player has seen of each.
-    in_step = scenario.sync.in_lockstep(players) and all(region.rounds == 1 for region in scenario.regions)
-    seen = 0 if scenario.compression.exact or in_step else players**2 // 2
-    by_state = MAX_STATE_NUMBERS // (numbers + seen) if own_timelines else (MAX_STATE_NUMBERS - seen) // numbers
-    by_processes = MAX_PROCESSES // players if own_timelines else by_state
-    default = max(min(DEFAULT_CAP, by_state, by_processes), DEFAULT_TRIALS) if scenario.precision else DEFAULT_TRIALS
-    trials = scenario.trials or (default if random else 1)
-    if own_timelines and trials > by_processes:
-        raise InputError(
-            f"with random timing, players × trials is limited to {MAX_PROCESSES:,}. Lower one of them.", "trials"
-        )
-    if trials > by_state:
-        raise InputError("this run's state is over the limit of 1 GiB. Lower trials, players or dim.", "trials")
-    return trials
 
 
 def refuse_gaps(deployment: Deployment) -> None:

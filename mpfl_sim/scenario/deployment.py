@@ -23,7 +23,7 @@ from mpfl_sim.scenario.peers import Labels, PeersSpec
 from mpfl_sim.scenario.players import Fleet
 from mpfl_sim.scenario.protocols import ProtocolKind, protocol_kind
 from mpfl_sim.scenario.regions import resolve_regions
-from mpfl_sim.scenario.schema import Scenario
+from mpfl_sim.scenario.schema import MAX_ROUNDS, Scenario
 
 Work = Callable[[int, int, int], float]  # the step times that a player's update takes, from its version and its τ
 
@@ -78,6 +78,10 @@ class Deployment:
         core, sites = scenario.network.place(fleet.values["site"], hosts, scale)
         with at_key("cost"):
             prices = cost.prices(sites, game.players, core.site)
+        # A time budget needs no default cap on the rounds beside it, unless the clock might never move.
+        uncapped = scenario.stop.time and not (scenario.stop.rounds or scenario.algorithm.local_steps.rounds)
+        if uncapped and scale.step_time and fleet.all_take_time:
+            workload = workload._replace(rounds=MAX_ROUNDS)
         given = scenario.seed, workload, protocol_kind(scenario), scenario.sync, scenario.peers, scenario.server
         events = tuple(map(scale.table, scenario.events))
         return cls(*given, scenario.network, fleet, hosts, regions, core, sites, events, prices, cost.currency)
@@ -130,7 +134,7 @@ class Deployment:
         return self.setup(0)
 
     def start(self, clock: Clock, recorder: Recorder, trial: int, work: Work | None = None) -> Protocol:
-        """The processes of one replica. Without `work`, a user's method is taken to use one gradient a step."""
+        """The processes of one trial. Without `work`, a user's method is taken to use one gradient a step."""
         setup = self.setup(trial)
         protocol = self.protocol.processes(network := Network(clock, setup.layout, recorder), setup)
         for channel in protocol.nodes[len(protocol.players)].channels.values() if self.replies_repeat else ():

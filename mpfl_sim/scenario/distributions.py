@@ -40,10 +40,6 @@ class Distribution(Family):
     def sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
         raise NotImplementedError
 
-    def quantile(self, shares: np.ndarray) -> np.ndarray:
-        """The values under which these shares of the draws lie."""
-        raise NotImplementedError
-
     def typical(self) -> float:
         """The median."""
         return float(np.median(self.sample(np.random.default_rng(0), _TYPICAL_OF)))
@@ -67,9 +63,6 @@ class Uniform(Distribution):
     def sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
         return rng.uniform(self.low, self.high, size)
 
-    def quantile(self, shares: np.ndarray) -> np.ndarray:
-        return self.low + shares * (self.high - self.low)
-
 
 class Normal(Distribution):
     """Negative draws are drawn again, so a wide `std` raises the mean."""
@@ -82,12 +75,6 @@ class Normal(Distribution):
         values = rng.normal(self.mean, self.std, size)
         return values[values >= 0]
 
-    def quantile(self, shares: np.ndarray) -> np.ndarray:
-        from scipy.special import ndtr, ndtri
-
-        cut = ndtr(-self.mean / self.std) if self.std else 0.0
-        return self.mean + self.std * ndtri(cut + shares * (1 - cut))
-
 
 class Lognormal(Distribution):
     """`sigma` is the standard deviation of the logarithm."""
@@ -99,11 +86,6 @@ class Lognormal(Distribution):
     def sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
         return self.median * rng.lognormal(0, self.sigma, size)
 
-    def quantile(self, shares: np.ndarray) -> np.ndarray:
-        from scipy.special import ndtri
-
-        return self.median * np.exp(self.sigma * ndtri(shares))
-
 
 class Exponential(Distribution):
     distribution: Literal["exponential"] = "exponential"
@@ -111,9 +93,6 @@ class Exponential(Distribution):
 
     def sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
         return rng.exponential(self.mean, size)
-
-    def quantile(self, shares: np.ndarray) -> np.ndarray:
-        return -self.mean * np.log1p(-shares)
 
 
 class Pareto(Distribution):
@@ -126,9 +105,6 @@ class Pareto(Distribution):
     def sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
         return self.minimum * (1 + rng.pareto(self.shape, size))
 
-    def quantile(self, shares: np.ndarray) -> np.ndarray:
-        return self.minimum * (1 - shares) ** (-1 / self.shape)
-
 
 class Empirical(Distribution):
     """One of `values`, each as likely as any other. It stands for measurements."""
@@ -138,9 +114,6 @@ class Empirical(Distribution):
 
     def sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
         return np.array([self.values[place] for place in rng.integers(len(self.values), size=size).tolist()], float)
-
-    def quantile(self, shares: np.ndarray) -> np.ndarray:
-        return np.quantile(self.values, shares, method="inverted_cdf")
 
     def typical(self) -> float:
         return float(np.median(self.values))

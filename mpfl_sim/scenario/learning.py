@@ -84,6 +84,11 @@ class Learning:
         return self.training.sgd.noisy
 
     @property
+    def random(self) -> bool:
+        """Whether draws differ, on one timeline."""
+        return self.noisy or self.training.compressor.random
+
+    @property
     def has_floor(self) -> bool:
         """Whether noise is known to keep the error from vanishing at a constant step."""
         sgd = self.training.sgd

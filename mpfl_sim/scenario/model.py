@@ -15,6 +15,7 @@ from mpfl_sim.scenario import checks
 from mpfl_sim.scenario.deployment import Deployment, Workload
 from mpfl_sim.scenario.learning import Learning, fingerprint
 from mpfl_sim.scenario.schema import Scenario
+from mpfl_sim.scenario.trials import count_trials, fewest_beyond
 
 Change = Callable[["Model"], Deployment]  # it must pickle
 
@@ -23,15 +24,24 @@ class Stop(NamedTuple):
     epsilon: float | None
     rounds: int
     time: float | None
-    trials: int  # with a `precision`, the most that may be run
+    percentile: float
+    # Timelines where the timing is random, and otherwise draws of the noise. With a `precision`, the most that may be
+    # run. None for as many timelines as the answer needs.
+    trials: int | None
     precision: float | None
+    draws: int  # of the noise, on one timeline
+
+    @property
+    def fewest_timelines(self) -> int:
+        """So that one lies beyond the percentile."""
+        return fewest_beyond(self.percentile)
 
 
 class Problem(NamedTuple):
     """Times compare only between models whose problems are equal."""
 
     game: str
-    goal: tuple[float | None, str]  # ε, and the kind of error
+    goal: tuple[float | None, str, float]  # ε, the kind of error, and the percentile
     target: str
 
 
@@ -43,7 +53,7 @@ class Model:
     learning: Learning
     deployment: Deployment
     stop: Stop
-    own_timelines: bool  # whether each trial has one
+    parted: bool = False  # whether the draws of a user's method have turned out to take different times
     changes: tuple[Change, ...] = ()  # to the deployment, for which a scenario has no keys
 
     @classmethod
@@ -53,15 +63,12 @@ class Model:
             learning = Learning.of(scenario)
             deployment = Deployment.of(scenario, Workload.of(learning.game, learning.training))
             checks.refuse_schedule(deployment)
-            random = learning.noisy or deployment.random or scenario.compression.random
-            trials = checks.count_trials(scenario, learning.game, random, deployment.random)
             for number, event in enumerate(scenario.events):
                 layout = deployment.first.layout
                 with at_key(f"events[{number}]"):
                     event.check(layout, learning.game.players)
             checks.refuse_gaps(deployment)
-        stop = Stop(scenario.stop.epsilon, learning.training.rounds, scenario.stop.time, trials, scenario.precision)
-        return cls(scenario, learning, deployment, stop, deployment.random)
+            return cls(scenario, learning, deployment, _stop(scenario, learning, deployment))
 
     def with_step(self, step: float, searched: bool = False, warning: Note | None = None) -> Self:
         algorithm = self.scenario.algorithm.model_copy(update={"step_size": StepRule.read(step)})
@@ -70,20 +77,22 @@ class Model:
         learning = replace(learning, step_was_searched=searched, search_warning=warning)
         return replace(self, scenario=scenario, learning=learning)
 
-    def with_trials(self, trials: int) -> Self:
+    def with_trials(self, trials: int | None, draws: int | None = None) -> Self:
         """With no `precision` left to ask for more. A model in which nothing is random needs one trial."""
-        if not self.stop.precision and (trials == self.trials or not self.random):
+        if not self.random:
+            trials = self.scenario.trials and 1
+        elif trials is None:
             return self
-        stop = self.stop._replace(trials=trials if self.random else 1, precision=None)
-        scenario = self.scenario.model_copy(update={"trials": stop.trials, "precision": None})
-        return replace(self, scenario=scenario, stop=stop)
+        fixed = {"trials": trials, "precision": None, "draws": draws or self.scenario.draws}
+        with in_source(self.scenario._source):
+            scenario = self.scenario.model_copy(update=fixed)
+            return replace(self, scenario=scenario, stop=_stop(scenario, self.learning, self.deployment, self.parted))
 
     def apart(self) -> Self:
-        """With a timeline for each trial."""
-        checks.count_trials(self.scenario.model_copy(update={"trials": self.trials}), self.game, True, True)
-        return replace(self, own_timelines=True)
+        """With a timeline for each draw."""
+        return replace(self, stop=_stop(self.scenario, self.learning, self.deployment, True), parted=True)
 
-    def with_draws(self) -> "Model":
+    def as_random(self) -> "Model":
         """With the trials that its method needs, now that it has turned out to be random."""
         scenario = self.scenario.model_copy(update={"algorithm": self.scenario.algorithm.as_random()})
         return _rebuilt(scenario, self.learning.step_was_searched, self.learning.search_warning, self.changes)
@@ -93,7 +102,8 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It travels as its scenario, which is far smaller."""
-        return _rebuilt, (self.scenario, self.learning.step_was_searched, self.learning.search_warning, self.changes)
+        searched = self.learning.step_was_searched, self.learning.search_warning
+        return _rebuilt, (self.scenario, *searched, self.changes, self.parted)
 
     @property
     def game(self) -> Game:
@@ -109,36 +119,40 @@ class Model:
         return self.deployment.first.layout
 
     @property
-    def trials(self) -> int:
-        return self.stop.trials
+    def draws(self) -> int:
+        return self.stop.draws
+
+    @property
+    def own_timelines(self) -> bool:
+        """Whether each trial has one."""
+        return self.deployment.random or self.parted
 
     @property
     def random(self) -> bool:
-        return self.learning.noisy or self.own_timelines or self.scenario.compression.random
+        return self.learning.random or self.own_timelines
 
-    @property
-    def replicas(self) -> list[range]:
-        """The trials that each carries."""
-        return [range(trial, trial + 1) for trial in range(self.trials)] if self.own_timelines else [range(self.trials)]
-
-    def learning_state(self, trials: range) -> LearningState:
-        """The values behind that replica's versions."""
-        deployment = self.deployment
-        setup = deployment.setup(trials[0]) if deployment.peers and trials[0] else deployment.first
-        return deployment.protocol.state(self.training, trials, setup)
+    def learning_state(self, trial: int) -> LearningState:
+        """All timelines have the same draws of the noise, unless those decide their timing."""
+        deployment, draws = self.deployment, range(trial, trial + 1) if self.parted else range(self.draws)
+        setup = deployment.setup(trial) if deployment.peers and trial else deployment.first
+        return deployment.protocol.state(self.training, draws, setup)
 
     @cached_property
     def problem(self) -> Problem:
         """The constants that a scenario overrides change only its theorem steps."""
         game = {key: value for key, value in self.scenario.game if key not in ("mu", "ell", "l_max")}
         target = "shared model" if self.scenario.algorithm.shares_model else "equilibrium"
-        return Problem(fingerprint(game), (self.stop.epsilon, self.training.measure.kind), target)
+        return Problem(fingerprint(game), (self.stop.epsilon, self.training.measure.kind, self.stop.percentile), target)
 
     @property
     def same_on_any_network(self) -> bool:
-        """Whether each round's iterates are the same however long things take, on one timeline for all trials."""
-        timed = self.own_timelines or self.scenario.algorithm.local_steps.timed
-        return self.deployment.synchronous and self.learning.timing_is_blind and not timed
+        """Whether each round's iterates are the same however long things take."""
+        return _same_iterates(self.learning, self.deployment)
+
+    @property
+    def timelines_share_rounds(self) -> bool:
+        """Whether they all end in the same round too. A time budget or an endless event could cut one short."""
+        return _share_rounds(self.scenario, self.learning, self.deployment)
 
     @property
     def may_batch(self) -> bool:
@@ -175,6 +189,29 @@ class Model:
         return min(2 * max(self.learning.constants.mu or 0, 0) * min(self.step_sizes) * min(self.local_steps), 1)
 
 
-def _rebuilt(scenario: Scenario, searched: bool, warning: Note | None, changes: tuple[Change, ...]) -> Model:
+def _same_iterates(learning: Learning, deployment: Deployment) -> bool:
+    redrawn = (
+        deployment.random and deployment.peers and deployment.peers.graph == "mst" and not deployment.protocol.fresh
+    )
+    timed = learning.training.algorithm.local_steps.timed or redrawn
+    return deployment.synchronous and learning.timing_is_blind and not timed
+
+
+def _share_rounds(scenario: Scenario, learning: Learning, deployment: Deployment) -> bool:
+    ending = scenario.stop.time or any(event.until is None for event in deployment.scripted)
+    return _same_iterates(learning, deployment) and not ending
+
+
+def _stop(scenario: Scenario, learning: Learning, deployment: Deployment, parted: bool = False) -> Stop:
+    given, shared = scenario.stop, _share_rounds(scenario, learning, deployment)
+    trials, draws = count_trials(scenario, learning, deployment.random or parted, shared)
+    budget = given.epsilon, deployment.workload.rounds, given.time
+    return Stop(*budget, given.percentile or 50, trials, scenario.precision, 1 if parted else draws)
+
+
+def _rebuilt(
+    scenario: Scenario, searched: bool, warning: Note | None, changes: tuple[Change, ...], parted: bool = False
+) -> Model:
     model = reduce(Model.redeployed, changes, Model.of(scenario))
-    return replace(model, learning=replace(model.learning, step_was_searched=searched, search_warning=warning))
+    model = replace(model, learning=replace(model.learning, step_was_searched=searched, search_warning=warning))
+    return model.apart() if parted else model

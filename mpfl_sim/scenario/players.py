@@ -220,6 +220,12 @@ class Fleet:
                 "file",
             )
 
+    @property
+    def all_take_time(self) -> bool:
+        """Whether every player's update does, typically, or its messages."""
+        keys = zip(self.values["step_time"], self.values["latency"], strict=True)
+        return all(any(_median(value) if isinstance(value, Distribution) else value for value in own) for own in keys)
+
     def varies(self, key: str) -> bool:
         """Whether the key's values differ from trial to trial."""
         return any(
@@ -229,15 +235,6 @@ class Fleet:
     @property
     def random(self) -> bool:
         return any(map(self.varies, _ENGINE_UNITS))
-
-    def distributions(self) -> Iterator[tuple[str, Distribution, list[int]]]:
-        """Each one, with its key and the players that draw from it."""
-        for key in _ENGINE_UNITS:
-            groups: dict[int, list[int]] = {}
-            for player, value in enumerate(self.values[key]):
-                if isinstance(value, Distribution):
-                    groups.setdefault(id(value), []).append(player)
-            yield from ((key, self.values[key][players[0]], players) for players in groups.values())
 
     def in_engine_units(self, key: str, draws: np.ndarray) -> np.ndarray:
         factor, low, high = _ENGINE_UNITS[key]

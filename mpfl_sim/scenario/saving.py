@@ -19,6 +19,7 @@ from mpfl_sim.inputs.tables import read_cells
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.network import SWITCHES
 from mpfl_sim.scenario.players import DEFAULTS
+from mpfl_sim.scenario.schema import MAX_ROUNDS
 from mpfl_sim.spec import to_document
 
 
@@ -67,8 +68,12 @@ class SavedScenario:
         files: dict[str, bytes] = {}
         store = partial(_store, files)
         scenario = model.scenario
-        stop = scenario.stop.model_copy(update={"rounds": model.stop.rounds, "error": model.training.measure.kind})
-        document = to_document(scenario.model_copy(update={"trials": model.trials, "stop": stop}), store)
+        rounds = None if model.stop.rounds == MAX_ROUNDS and scenario.stop.time else model.stop.rounds
+        stop = scenario.stop.model_copy(update={"rounds": rounds, "error": model.training.measure.kind})
+        draws = model.draws if model.deployment.random and model.learning.random else None
+        document = to_document(
+            scenario.model_copy(update={"trials": model.stop.trials, "draws": draws, "stop": stop}), store
+        )
         without_code(document)
         if "step_time" in model.deployment.fleet.defaulted:
             document["players"]["step_time"] = str(DEFAULTS["step_time"])

@@ -43,6 +43,7 @@ class StopSpec(Spec):
     error: Literal["relative", "absolute", "residual"] | None = None
     rounds: Annotated[Count, Field(le=MAX_ROUNDS)] | None = None
     time: Period | None = None
+    percentile: Annotated[float, Field(strict=True, ge=5, le=99)] | None = None
 
 
 class OutputSpec(Spec):
@@ -96,6 +97,7 @@ class Scenario(Spec):
     name: Annotated[str, Field(strict=True)] = "scenario"
     seed: Annotated[Index, Field(lt=2**63)] = 0
     trials: Annotated[Count, Field(le=MAX_TRIALS)] | None = None
+    draws: Annotated[Count, Field(le=MAX_TRIALS)] | None = None
     precision: Annotated[float, PlainValidator(_read_precision)] | None = None
     game: Annotated[GameSpec, PlainValidator(GameSpec.choose)] = NPlayer()
     algorithm: Annotated[Algorithm, PlainValidator(Algorithm.choose)] = PearlSgd()

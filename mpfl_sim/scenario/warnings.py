@@ -17,7 +17,7 @@ from mpfl_sim.scenario.network import SWITCHES, ServerSpec
 
 def scenario_warnings(model: Model) -> list[Note]:
     found = [*network_warnings(model), *_of_the_method(model), *_idle_keys(model), *_coarse_compression(model)]
-    if model.random and model.trials == 1:
+    if model.random and model.stop.trials == 1:
         found.append(Note("one-trial", "One trial of a random scenario gives no interval. Raise trials."))
     return [*found, *filter(None, (model.training.measure.warning, model.learning.search_warning))]
 
@@ -103,8 +103,10 @@ def _idle_keys(model: Model) -> Iterator[Note]:
         )
     if scenario.peers and scenario.server != ServerSpec():
         yield _no_effect("[server]", ": a [peers] run has no server.")
-    if scenario.precision and not scenario.stop.epsilon:
-        yield _no_effect("precision", ": it is that of the time to ε. Set stop.epsilon.")
+    if scenario.precision and not (scenario.stop.epsilon or model.own_timelines):
+        yield _no_effect("precision", ": with fixed timing, it is that of the time to ε. Set stop.epsilon.")
+    if scenario.draws and not model.learning.random:
+        yield _no_effect("draws", ": there is no noise to draw.")
     if model.deployment.currency and not model.deployment.prices:
         yield _no_effect("cost.currency", " without a price. Set cost.per_gb or cost.per_compute_hour.")
     if "bandwidth" in idle:

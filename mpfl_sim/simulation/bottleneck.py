@@ -6,58 +6,56 @@ import numpy as np
 import pandas as pd
 
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.simulation.engine import Run
-from mpfl_sim.simulation.ledger import STATES, Accounts
-from mpfl_sim.simulation.tables import by_channel, link_loads
+from mpfl_sim.simulation.usage import Usage
 
 _CLOSE = 0.05  # to the bottleneck's time for an update
 
 
-def bottleneck(run: Run, players: pd.DataFrame) -> dict[str, Any] | None:
+def bottleneck(model: Model, usage: Usage, players: pd.DataFrame) -> dict[str, Any] | None:
     """The player that held the rounds up for longest, and those whose updates take about as long.
 
     One of many equal players closes every round only because ties go by number. It is no bottleneck.
     """
-    accounts, count = run.explained, len(players)
-    last = players.iloc[np.argmax(accounts.held >= accounts.held.max() * (1 - 1e-9))]
-    share = accounts.held.max() / (accounts.held.sum() or 1)
-    turns = accounts.updates.copy()  # in which the server heard from each
-    for region in run.model.deployment.regions:
+    count = len(players)
+    last = players.iloc[np.argmax(usage.held >= usage.held.max() * (1 - 1e-9))]
+    share = usage.held.max() / (usage.held.sum() or 1)
+    turns = usage.updates.copy()  # in which the server heard from each
+    for region in model.deployment.regions:
         turns[list(region.players)] /= region.rounds
-    paces = _seconds_needed(run, accounts) / turns.clip(1)
+    paces = _seconds_needed(model, usage) / turns.clip(1)
     close = np.isclose(paces, paces[last["player"]], rtol=_CLOSE, atol=0)
-    alike = np.flatnonzero(close | _twins(run.model, last["player"])).tolist()
+    alike = np.flatnonzero(close | _twins(model, last["player"])).tolist()
     # Under async, the fastest closes the most rounds.
     waits = turns[last["player"]] <= 1.001 * turns.mean()
     if len(alike) == count or share < min(1.5 / count, 0.6) or not waits:
         return None
     label = f"player {last['player']}"
-    if last["name"] != label or run.model.deployment.sites[0]:
+    if last["name"] != label or model.deployment.sites[0]:
         label += f" ({last['name'] if last['name'] != label else last['site']})"
     alike = [other for other in alike if other != last["player"]]
     return {"player": last["player"], "name": label, "share": share, "close_behind": alike}
 
 
-def _seconds_needed(run: Run, accounts: Accounts) -> np.ndarray:
+def _seconds_needed(model: Model, usage: Usage) -> np.ndarray:
     """What each player's updates would have taken, had it waited for nobody."""
-    model, server = run.model, run.model.game.players
+    server = model.game.players
     if model.scenario.sync.overlaps:
-        return _seconds_under_overlap(run, accounts)
-    seconds = accounts.seconds.sum(axis=1) - accounts.seconds[:, STATES.index("wait")]
-    travel = by_channel(run, accounts, "seconds") if model.deployment.regions else {}
+        return _seconds_under_overlap(model, usage)
+    seconds = usage.seconds.sum(axis=1) - usage.state("wait")
+    travel = usage.seconds_between
     for region in model.deployment.regions:
         seconds[list(region.players)] += travel[region.node, server] + travel[server, region.node]
     return seconds
 
 
-def _seconds_under_overlap(run: Run, accounts: Accounts) -> np.ndarray:
+def _seconds_under_overlap(model: Model, usage: Usage) -> np.ndarray:
     """Two updates are under way at a time, but its machine and each of its links serve only one."""
-    server, travel = run.model.game.players, by_channel(run, accounts, "seconds")
+    server, travel = model.game.players, usage.seconds_between
     trips = np.array([travel[player, server] + travel[server, player] for player in range(server)])
-    machine = accounts.computing + accounts.seconds[:, STATES.index("offline")]
-    seconds = np.maximum(machine, (accounts.computing + trips) / 2)
-    for link, busy in enumerate(link_loads(run, accounts)[1] * accounts.times.mean()):
-        if (owner := run.model.layout.owner(link)) not in (None, server):
+    machine = usage.state("compute") + usage.state("offline")
+    seconds = np.maximum(machine, (usage.state("compute") + trips) / 2)
+    for link, busy in enumerate(usage.busy * usage.time):
+        if (owner := model.layout.owner(link)) not in (None, server):
             seconds[owner] = max(seconds[owner], busy)
     return seconds
 

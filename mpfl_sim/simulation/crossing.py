@@ -4,12 +4,14 @@ import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from mpfl_sim.learning.replay import Played
 from mpfl_sim.simulation.ledger import Accounts
 
+Interval = tuple[float | None, float | None]  # at 95%. None for an end that is unknown
 MIN_WINDOW = 50
 _MOST_WINDOWS = 16  # the most by which an inconclusive window is lengthened
 _APART = 1.001  # the least ratio between two dips' rounds, which bounds their number
@@ -66,8 +68,8 @@ class Crossing:
         self.impossible: Callable[[float], bool] = lambda rounds: False
         self.closed = False  # to new dips
         self._error_sums, self._samples, self._windows = np.zeros(trials), 0, 1
-        self._low: float | None = None
-        self._high: float | None = None
+        self._low: np.record | None = None  # the rounds at the interval's ends
+        self._high: np.record | None = None
         self._t = self._strict_t = 0.0
         if random and trials > 1:
             from scipy.special import stdtrit
@@ -86,18 +88,18 @@ class Crossing:
     def _window_ends(self) -> float:
         return self.pending[0].rounds + self._windows * window(self.pending[0].rounds)
 
-    def see(self, rounds: float, times: np.ndarray, played: Played, accounts: Callable[[], Accounts]) -> bool:
+    def see(self, rounds: float, rows: np.ndarray, played: Played, accounts: Callable[[], Accounts]) -> bool:
         """Take in the rounds up to this one, and say whether the run may stop."""
         pending, means, errors = self.pending, played.means, played.errors
         if pending:
             self._error_sums = np.vstack([self._error_sums, errors]).cumsum(axis=0)[-1].copy()
             self._samples += len(errors)
         if self._t:
-            self._bound(times, means, errors)
+            self._bound(rows, means, errors)
         if means[-1] <= self.epsilon and self.admits(rounds):
-            pending.append(Dip(float(times[-1]), rounds, means[-1], accounts(), self._error_sums, self._samples))
+            pending.append(Dip(float(rows["time"][-1]), rounds, means[-1], accounts(), self._error_sums, self._samples))
             if not self._noisy:
-                self.confirmed = pending[0]  # with random timing the run goes on, to bound the interval
+                self.confirmed = pending[0]  # under a random compressor the run goes on, to bound the interval
                 return not self._random
         while pending and rounds >= self._window_ends():
             if not self._noisy:
@@ -115,21 +117,23 @@ class Crossing:
             self._windows *= 2
         return False
 
-    def _bound(self, times: np.ndarray, means: np.ndarray, errors: np.ndarray) -> None:
+    def _bound(self, rows: np.ndarray, means: np.ndarray, errors: np.ndarray) -> None:
         near = means <= self.epsilon * math.exp(self._t)  # a standard error is never above the mean
         factors = np.ones(len(means))
         factors[near] = _margin(errors[near], self._t)
         if self._low is None and (could := means <= self.epsilon * factors).any():
-            self._low = float(times[could.argmax()])
-        if len(doubts := np.flatnonzero(~(means * factors <= self.epsilon))):
-            self._high, times = None, times[doubts[-1] + 1 :]
-        if self._high is None and len(times):
-            self._high = float(times[0])
+            self._low = rows[could.argmax()].copy()
+        if len(unsure := np.flatnonzero(~(means * factors <= self.epsilon))):
+            self._high, rows = None, rows[unsure[-1] + 1 :]
+        if self._high is None and len(rows):
+            self._high = rows[0].copy()
 
-    def interval(self) -> list[float | None] | None:
+    def interval(self, unit: Literal["time", "number"] = "time") -> Interval:
+        """In seconds, or in the numbers of rounds."""
         if self.confirmed is None:
-            return None
-        time = self.confirmed.time
+            return None, None
+        found = self.confirmed.time if unit == "time" else self.confirmed.rounds
         if not self._random:
-            return [time, time]
-        return [self._low, None if self._high is None else max(self._high, time)]
+            return found, found
+        low, high = (None if end is None else float(end[unit]) for end in (self._low, self._high))
+        return low, None if high is None else max(high, found)

@@ -45,7 +45,8 @@ def describe_method(model: Model) -> dict[str, Any]:
         "local_steps": model.local_steps[0] if fixed else None,
         "step_size": min(model.step_sizes),
         "seed": scenario.seed,
-        "trials": model.trials,
+        "trials": model.stop.trials,
+        "draws": model.draws,
         "random": model.random,
         "own_timelines": model.own_timelines,
     }

@@ -34,12 +34,12 @@ class _Workload:
     """The step times that a user's method takes in one trial. It runs once, so both transports carry the same work."""
 
     def __init__(self, model: Model, trial: int) -> None:
-        self.live = LiveReplay([model.learning_state(range(trial, trial + 1))], model.training.measure.scale)
+        self.live = LiveReplay(model.learning_state(trial))
         self._taken: defaultdict[int, list[float]] = defaultdict(list)
 
     def measure(self, player: int, version: int, steps: int) -> float:
         with np.errstate(all="ignore"):
-            self._taken[player].append(self.live.work(0, player, version, steps))
+            self._taken[player].append(self.live.work(player, version, steps))
         return self._taken[player][-1]
 
     def recall(self, player: int, version: int, steps: int) -> float:
@@ -53,7 +53,7 @@ class _Opening(Recorder):
 
     def __init__(self, model: Model, transport: str, trial: int, workload: _Workload | None = None) -> None:
         self._live = workload.live if workload and transport == "tcp" else None
-        super().__init__(self._live.timeline if self._live else Timeline(), Clock(), 0)
+        super().__init__(self._live.timeline if self._live else Timeline(), Clock())
         self._work = (workload.measure if self._live else workload.recall) if workload else None
         network = model.deployment.network.model_copy(update={"transport": transport})
         self._deployment, self._trial = replace(model.deployment, network=network), trial
@@ -138,7 +138,9 @@ def length_warnings(model: Model) -> list[Note]:
     opening = _Opening(model, "tcp", 0).play(min(_rounds_for(model, 3), budget), _ALLOWANCE_S / 2, False)
     played = len(opening.times) - 1
     each = (opening.costs[-1] - opening.costs[0]) / played if played > 0 else opening.packets_s
-    each = max(each, 2 * _MESSAGE_S * len(model.deployment.first.pairs) / _rounds_for(model, 1)) * len(model.replicas)
+    each = max(each, 2 * _MESSAGE_S * len(model.deployment.first.pairs) / _rounds_for(model, 1)) * (
+        model.stop.trials or 8 if model.own_timelines else 1
+    )
     prediction = None if model.learning.searched else predict(model)
     needed = prediction.rounds_to(stop.epsilon) if prediction and stop.epsilon else None
     rounds = min(needed or budget, budget)

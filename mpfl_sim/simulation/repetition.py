@@ -13,13 +13,13 @@ _MOST_ENTRIES = 1 << 15  # in a chunk of several periods, which then fits in a c
 
 
 class Repetition:
-    """Brent's cycle search on the replica's state after each round. Two more periods are then simulated and compared.
+    """Brent's cycle search on the protocol's state after each round. Two more periods are then simulated and compared.
 
     The state leaves out how much of each message is left. That follows from who sent when, so it repeats if they do.
     """
 
-    def __init__(self, replica: Protocol) -> None:
-        self._replica = replica
+    def __init__(self, protocol: Protocol) -> None:
+        self._protocol = protocol
         self._mark: tuple[tuple[int, ...], np.ndarray | None] = ((), None)
         self._marked_at, self._patience = -1, 1
         self._rounds = self._due = 0  # in a period, and the round at which the one being recorded ends
@@ -30,27 +30,27 @@ class Repetition:
 
     def look(self) -> bool:
         """After each round. Says whether a period begins or ends here, so that the chunk must too."""
-        replica = self._replica
-        if replica.finished or self._given_up:
+        protocol = self._protocol
+        if protocol.finished or self._given_up:
             return False
         if self._due:
-            self._matched = replica.round == self._due and self._is_marked()
-            return replica.round == self._due
+            self._matched = protocol.round == self._due and self._is_marked()
+            return protocol.round == self._due
         if self._is_marked():
-            self._rounds = replica.round - self._marked_at
+            self._rounds = protocol.round - self._marked_at
             return True
-        if replica.round - self._marked_at >= self._patience:
-            self._mark, self._marked_at = (self._glance(), self._state()), replica.round
+        if protocol.round - self._marked_at >= self._patience:
+            self._mark, self._marked_at = (self._glance(), self._state()), protocol.round
             self._patience *= 2
         return False
 
     def _glance(self) -> tuple[int, ...]:
         """A little of the state, which rules out most rounds at no cost."""
-        moving, carried = self._replica.network.moving, self._replica.network.transport.glance()
+        moving, carried = self._protocol.network.moving, self._protocol.network.transport.glance()
         return carried, len(moving), *(next(ends).channel.target for ends in (iter(moving), reversed(moving)) if moving)
 
     def _state(self) -> np.ndarray | None:
-        state = None if self._replica.clock.has_guests() else self._replica.state()
+        state = None if self._protocol.clock.has_guests() else self._protocol.state()
         return None if state is None else np.array(state, float)
 
     def _is_marked(self) -> bool:
@@ -60,7 +60,7 @@ class Repetition:
         return state.shape == marked.shape and self._same_times(state, marked)
 
     def _same_times(self, one: np.ndarray, other: np.ndarray) -> bool:
-        tolerance = min(TIE * self._replica.clock.now, 0.5)  # counts are among them
+        tolerance = min(TIE * self._protocol.clock.now, 0.5)  # counts are among them
         return np.allclose(one, other, rtol=0, atol=tolerance)
 
     def note(self, chunk: Chunk, at_boundary: bool) -> None:
@@ -74,7 +74,7 @@ class Repetition:
             period = Chunk(*map(np.concatenate, zip(*self._parts, strict=True))) if self._parts else None
             if period and self._before and self._alike(self._before, period):
                 self.period, self._seconds = period, period.rounds["time"][-1] - self._before.rounds["time"][-1]
-            self._due, self._parts, self._before = self._replica.round + self._rounds, [], period
+            self._due, self._parts, self._before = self._protocol.round + self._rounds, [], period
 
     def _alike(self, one: Chunk, other: Chunk) -> bool:
         a, b = one.entries, other.entries
@@ -87,7 +87,7 @@ class Repetition:
     def __iter__(self) -> Iterator[Chunk]:
         """The period again and again, for ever."""
         assert self.period
-        done, now = 0, self._replica.clock.now
+        done, now = 0, self._protocol.clock.now
         while True:
             copies = max(min(done, _MOST_ENTRIES // len(self.period.entries)), 1)
             turns = np.arange(done + 1, done + 1 + copies)[:, None]

@@ -1,5 +1,6 @@
 """When a run ends before its timeline does: at a confirmed crossing of ε, on divergence, or once it has settled."""
 
+import math
 from typing import Literal, Protocol
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from mpfl_sim.learning.forecast import Forecast
 from mpfl_sim.learning.replay import Played
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.simulation.crossing import Crossing
+from mpfl_sim.simulation.crossing import Crossing, Dip
 from mpfl_sim.simulation.ledger import Accounts, Ledger
 from mpfl_sim.simulation.settling import Trend, settled_level
 
@@ -22,7 +23,6 @@ class Status(Protocol):
 
     now: float
     rounds: float
-    begun: bool  # whether every replica has had its round 0
     ledger: Ledger
 
     def accounts(self) -> Accounts: ...
@@ -37,47 +37,49 @@ class StopRule:
         self.model, self.prediction = model, prediction
         epsilon, start = model.stop.epsilon, model.learning.start_error
         self.trend, self.ceiling = Trend(start), DIVERGENCE * (start or 1)
-        self.crossing = Crossing(epsilon, model.trials, model.random, model.learning.noisy) if epsilon else None
+        self.crossing = Crossing(epsilon, model.draws, model.learning.random, model.learning.noisy) if epsilon else None
         # The forecast's floor is exact for additive noise, and a little low for minibatches.
         if self.crossing and prediction and prediction.stable and prediction.floor > self.crossing.epsilon:
             self.crossing.impossible = lambda rounds: prediction.error(int(rounds)) > (epsilon or 0)
-        self.own_rounds, self.own_times = np.full((2, model.trials), np.nan)  # of each trial's first crossing
-        self.cut_short = False  # whether a budget ended a trial before the crossing and its interval were certain
+        self.own_rounds, self.own_times = np.full((2, model.draws), np.nan)  # of each draw's first crossing
+        self.cut_short = False  # whether a budget ended the run before the crossing and its interval were certain
         self._review_at, self._reviews_settled = _FIRST_REVIEW, 0
+
+    @property
+    def confirmed(self) -> Dip | None:
+        return self.crossing.confirmed if self.crossing else None
 
     def low(self, run: Status) -> float:
         """The mean error at or under which `decide` must be called."""
-        return self.crossing.epsilon if self.crossing and run.begun and self.crossing.admits(run.rounds) else -1.0
+        return self.crossing.epsilon if self.crossing and self.crossing.admits(run.rounds) else -1.0
 
     def due(self) -> list[float]:
         """The rounds after which it must be, besides those of a low error or of one above the `ceiling`."""
         return [self._review_at, *(self.crossing.due() if self.crossing else ())]
 
-    def decide(self, run: Status, rounds: np.ndarray, played: Played, own: np.ndarray) -> Ending | None:
-        """Take in these rounds. `own` are the errors of each one's own trials."""
+    def decide(self, run: Status, rounds: np.ndarray, played: Played) -> Ending | None:
+        """Take in these rounds."""
         self.trend.add(played.means)
-        self._note_trials(rounds, own)
+        self._note_draws(rounds, played.errors)
         if not played.means[-1] <= self.ceiling:
             return "diverged"
-        if self.crossing and run.begun and self.crossing.see(run.rounds, rounds["time"], played, run.accounts):
+        if self.crossing and self.crossing.see(run.rounds, rounds, played, run.accounts):
             return "reached"
         if run.rounds >= self._review_at:  # a run that has been settled for three quarters of its length ends
             self._review_at *= 2
             self._reviews_settled = self._reviews_settled + 1 if self._may_give_up(run) else 0
         return "settled" if self._reviews_settled == 3 else None
 
-    def _note_trials(self, rounds: np.ndarray, own: np.ndarray) -> None:
-        if self.crossing and np.isnan(self.own_times).any():
-            rows, places = np.nonzero(own <= self.crossing.epsilon)
-            trials, firsts = np.unique(rounds["replica"][rows] * own.shape[1] + places, return_index=True)
-            new = np.isnan(self.own_times[trials])
-            crossed = rounds[rows[firsts[new]]]
-            self.own_rounds[trials[new]], self.own_times[trials[new]] = crossed["number"], crossed["time"]
+    def _note_draws(self, rounds: np.ndarray, errors: np.ndarray) -> None:
+        if self.crossing and (waiting := np.isnan(self.own_times)).any():
+            new = waiting & (under := errors <= self.crossing.epsilon).any(axis=0)
+            crossed = rounds[under.argmax(axis=0)[new]]
+            self.own_rounds[new], self.own_times[new] = crossed["number"], crossed["time"]
 
     def spend_budget(self) -> None:
-        """From now on the trials are not what they would have been, so no new crossing counts."""
+        """From now on the run is not what it would have been, so no new crossing counts."""
         if self.crossing and not self.crossing.closed:
-            high = (self.crossing.interval() or (None, None))[1]
+            high = self.crossing.interval()[1]
             self.cut_short = self.model.learning.noisy or high is None or bool(np.isnan(self.own_times).any())
             self.crossing.closed = True
 
@@ -98,3 +100,24 @@ class StopRule:
         """Whether a scripted event lies in the run's latter half, or holds now and will end."""
         events = self.model.deployment.scripted
         return any(event.at <= run.now and run.now / 2 < (event.until or event.at) for event in events)
+
+
+class KnownRounds(StopRule):
+    """For a timeline that shares its rounds with one that has been run: it crosses ε and ends where that one did."""
+
+    def __init__(self, model: Model, crossing: float, length: float, ending: Ending) -> None:
+        super().__init__(model)
+        self.crossing, self._at, self._length, self._ending = None, crossing, length, ending
+        self._dip: Dip | None = None
+
+    @property
+    def confirmed(self) -> Dip | None:
+        return self._dip
+
+    def due(self) -> list[float]:
+        return [self._at, self._length, math.inf]
+
+    def decide(self, run: Status, rounds: np.ndarray, played: Played) -> Ending | None:
+        if run.rounds == self._at:
+            self._dip = Dip(run.now, run.rounds, math.nan, run.accounts(), np.zeros(0), 0)
+        return self._ending if run.rounds >= self._length else None

@@ -1,10 +1,9 @@
-"""The timing of a run: its replicas' processes on one clock, which write the timeline a chunk at a time."""
+"""The timing of one trial: the processes on their clock, which write the timeline a chunk at a time."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator
 from time import monotonic
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 from simpy.core import EmptySchedule
@@ -13,13 +12,12 @@ from mpfl_sim.base.timeline import ARRIVED, LEFT, ROUND, UPDATED, Chunk, Recorde
 from mpfl_sim.learning.live import LiveReplay
 from mpfl_sim.network.clock import TIE, Clock
 from mpfl_sim.scenario.deployment import Deployment
-from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.repetition import Repetition
 
 _FEWEST_EVENTS, _MOST_EVENTS = 128, 16_384  # in a chunk
 _BURST = 16  # events between two looks at the time
 _PAUSE_S = 0.1  # the longest that a chunk should take
-_MOST_KEPT = 1 << 22  # entries: 235 MB
+MOST_KEPT = 1 << 22  # entries: 235 MB
 _IDLE_EVENTS = 200_000  # so many with hardly an update or a message mean a run of minutes or hours
 _CHURN = "players come and go thousands of times in each update. Lengthen the churn's mean_online and mean_offline"
 _TRACE = "a trace changes thousands of times in each message on a shared link. Use its mean rate, or longer periods"
@@ -35,41 +33,29 @@ class Timing:
     def __init__(
         self,
         deployment: Deployment,
-        trials: Sequence[int] = (0,),
+        trial: int = 0,
         until: float | None = None,
         keep: bool = False,
         live: LiveReplay | None = None,
     ) -> None:
-        """There is a replica for each of `trials`, with that trial's draws."""
         self.clock, self.timeline, self._live = Clock(), live.timeline if live else Timeline(), live
-        self.replicas = [
-            deployment.start(
-                self.clock,
-                Recorder(self.timeline, self.clock, number),
-                trial,
-                partial(live.work, number) if live else None,
-            )
-            for number, trial in enumerate(trials)
-        ]
+        self.protocol = deployment.start(
+            self.clock, Recorder(self.timeline, self.clock), trial, live.work if live else None
+        )
         self.ending: Literal["rounds", "time", "stalled"] | None = None
-        self.stuck: list[int] = []  # the replicas in which nothing more can happen
         self.kept: list[Chunk] | None = [] if keep else None
         self._time, self._last_event_at = until or np.inf, deployment.last_event_at
         self._limit, self._rounds = self._time * (1 + 4 * TIE), deployment.workload.rounds  # what is on time counts
-        self._repetition = Repetition(self.replicas[0]) if deployment.may_repeat else None
-        self._events = self._idle = self._entries = 0
+        self._repetition = Repetition(self.protocol) if deployment.may_repeat else None
+        self._events = self._idle = self.entries = 0
         self._simulation = self._simulate()
-
-    @classmethod
-    def of(cls, model: Model, keep: bool = False, live: LiveReplay | None = None) -> Self:
-        return cls(model.deployment, [trials[0] for trials in model.replicas], model.stop.time, keep, live)
 
     def __iter__(self) -> Iterator[Chunk]:
         yield from self.kept or ()
         for chunk in self._simulation:
-            self._entries += len(chunk.entries)
+            self.entries += len(chunk.entries)
             if self.kept is not None:
-                self.kept = [*self.kept, chunk] if self._entries <= _MOST_KEPT else None
+                self.kept = [*self.kept, chunk] if self.entries <= MOST_KEPT else None
             yield chunk
         if self._repetition and self._repetition.period:
             yield from self._repeat(self._repetition)
@@ -112,14 +98,10 @@ class Timing:
                     break
         except EmptySchedule:
             self.ending = "stalled"
-        if all(replica.finished for replica in self.replicas):
+        if self.protocol.finished:
             self.ending = "rounds"
-        elif self.ending == "stalled" or (self.ending and self._time >= self._last_event_at):
-            running = (number for number, replica in enumerate(self.replicas) if not replica.finished)
-            self.stuck = [
-                number for number in running if self.ending == "stalled" or not self.replicas[number].active()
-            ]
-            self.ending = "stalled" if self.stuck else self.ending
+        elif self.ending and self._time >= self._last_event_at and not self.protocol.active():
+            self.ending = "stalled"
         return False
 
     def _repeat(self, repetition: Repetition) -> Iterator[Chunk]:
@@ -137,7 +119,7 @@ class Timing:
         work = np.count_nonzero((kinds == UPDATED) | (kinds == ARRIVED))
         before, self._idle = self._idle, max(self._idle + events - 1000 * int(work), 0)
         churning = 8 * np.count_nonzero(kinds == LEFT) > max(len(kinds), 8)
-        network = self.replicas[0].network
+        network = self.protocol.network
         tracing = network.conditions.traces and not network.layout.transport.packets  # which has its own estimate
         if before < _IDLE_EVENTS <= self._idle and (churning or tracing):
             self._idle, cause = 1 << 62, _CHURN if churning else _TRACE  # once is enough

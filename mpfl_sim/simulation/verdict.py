@@ -85,7 +85,7 @@ def _stall(run: Run) -> str:
     scenario, absence, other_way = run.model.scenario, _absence(run), ""
     if not absence:
         return "Nothing more can happen: the schedule waits for players that it has not invited. Change sync.kind."
-    if run.ledger.replicas["round"].min() < 0:
+    if run.ledger.totals["round"] < 0:
         other_way = ", or let it begin later: round 0 waits for everyone, under any schedule"
     elif not scenario.peers and (left := _parties_left(run)):
         change = 'sync.kind = "deadline" and a sync.deadline'
@@ -105,7 +105,7 @@ def _smaller_step(run: Run) -> str:
 
 
 def _instability(run: Run) -> str:
-    model, stalest = run.model, run.ledger.replicas["staleness_max"].max()
+    model, stalest = run.model, run.ledger.totals["staleness_max"]
     scenario, causes, cures = model.scenario, [], []
     if model.learning.own_method:
         return f"{_smaller_step(run)}, or check the method."
@@ -188,7 +188,7 @@ def _unfinished(run: Run) -> str:
             f"{first + window(first):,.0f} to confirm. Raise {key}."
         )
     if run.error <= crossing.epsilon:
-        return "The quickest trials or players had used up their rounds before the error reached ε. Raise stop.rounds."
+        return "The quickest players had used up their rounds before the error reached ε. Raise stop.rounds."
     if not prediction.stable if prediction else run.rule.trend.growing or _repels(run):
         return f"{'The error is growing' if run.rule.trend.growing else 'The error will grow'}. {_instability(run)}"
     if absence := _absence(run):

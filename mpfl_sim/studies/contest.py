@@ -1,6 +1,6 @@
 """What the studies share: entries that race to one ε."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -32,15 +32,21 @@ def changed(scenario: Scenario, changes: Mapping[str, Any], label: str) -> Model
         raise type(error)(error.problem, error.key, f"{error.source}, {label}") from None
 
 
-def level_trials(evaluator: Evaluator, models: Sequence[Model]) -> tuple[int | None, list[Estimate]]:
-    """The most that any of these asks for, so that their trials pair. `precision` takes a run to say how many."""
+def level_trials(evaluator: Evaluator, models: Sequence[Model]) -> tuple[Callable[[Model], Model], list[Estimate]]:
+    """Gives a model the most trials that any of these needs, so that they pair. It may take runs to say how many."""
     announce_length(models)
     random, count = [model for model in models if model.random], partial(Evaluator.run, task="Counting the trials")
-    runs = evaluator.map((count, model) for model in random if model.stop.precision)
-    counts = [model.trials for model in random if not model.stop.precision] + [
-        run.run.summary["trials"] for run in runs
-    ]
-    return max(counts, default=None), runs
+    known = [model.stop.trials for model in random if model.stop.trials and not model.stop.precision]
+    runs = evaluator.map((count, model) for model in random if model.stop.precision or not model.stop.trials)
+    trials = max([*known, *(run.run.summary["trials"] for run in runs)], default=None)
+    draws = max((run.run.draws for run in runs if run.run.own_timelines), default=None)
+
+    def levelled(model: Model) -> Model:
+        if draws and not model.own_timelines:  # a count of timelines says nothing of the noise
+            return model.with_trials(draws)
+        return model.with_trials(trials or model.stop.trials, draws if model.learning.random else None)
+
+    return levelled, runs
 
 
 def imprecise(runs: Iterable[Estimate]) -> list[Note]:

@@ -5,6 +5,7 @@ from typing import Any
 from mpfl_sim.base.errors import InputError
 from mpfl_sim.base.progress import quiet, reporting
 from mpfl_sim.evaluation.evaluator import Evaluator, announce_length
+from mpfl_sim.evaluation.workers import Workers
 from mpfl_sim.learning.forecast import Forecast
 from mpfl_sim.results import Result
 from mpfl_sim.scenario.loading import Source, read
@@ -14,9 +15,12 @@ from mpfl_sim.simulation.packet_check import packet_check
 from mpfl_sim.studies.contest import drift
 
 
-def simulate(scenario: Source) -> Result:
-    """Run a scenario: one that `load` returned, or anything that `load` takes."""
-    return run_model(Model.of(read(scenario)))
+def simulate(scenario: Source, *, jobs: int | None = None, scheduler: str | None = None) -> Result:
+    """Run a scenario: one that `load` returned, or anything that `load` takes.
+
+    Under random timing, the timelines are shared out as `jobs` and `scheduler` say in `sweep`.
+    """
+    return run_model(Evaluator(workers=Workers(jobs, scheduler)), Model.of(read(scenario)))
 
 
 def forecast(scenario: Source) -> Forecast:
@@ -28,10 +32,10 @@ def forecast(scenario: Source) -> Forecast:
     return prediction
 
 
-def run_model(model: Model, **options: Any) -> Result:
+def run_model(evaluator: Evaluator, model: Model, **options: Any) -> Result:
     """The options are those of `Evaluator.run`."""
     announce_length([model])
-    result = Evaluator().run(model, **options).run
+    result = evaluator.run(model, **options).run
     if not (result.interrupted or model.learning.own_method):
         result.summary["packet_check"] = packet_check(model, result.rounds)
     return result.warned(drift(model.scenario, result.summary))

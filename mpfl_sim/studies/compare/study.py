@@ -13,7 +13,7 @@ from mpfl_sim.base.notes import Note, warning_keys
 from mpfl_sim.base.progress import Show, quiet
 from mpfl_sim.evaluation.estimate import WITH_ENDS, Estimate
 from mpfl_sim.evaluation.evaluator import Evaluator, announce_length
-from mpfl_sim.evaluation.precision import Tried, refine, width
+from mpfl_sim.evaluation.precision import Tried, refine, wants_precision
 from mpfl_sim.evaluation.ties import Ratio, in_order
 from mpfl_sim.evaluation.workers import Workers
 from mpfl_sim.results.folder import header, strict
@@ -21,6 +21,7 @@ from mpfl_sim.results.mean_curve import mean_curves
 from mpfl_sim.scenario import Scenario, override
 from mpfl_sim.scenario.loading import Source, merge, read, variants_of
 from mpfl_sim.scenario.model import Model
+from mpfl_sim.simulation.percentiles import width
 from mpfl_sim.studies.compare.instances import combine, draw_instances
 from mpfl_sim.studies.compare.result import Comparison, ranking_table
 from mpfl_sim.studies.contest import by_entry, changed, drift, require_epsilon, shared_facts
@@ -71,7 +72,7 @@ def _contest(entries: dict[str, Scenario], baseline: str, evaluator: Evaluator) 
     models, warnings = _level(entries, baseline)
     announce_length(models.values())
 
-    def attempt(trials: int) -> Tried[tuple[dict[str, Estimate], list[dict[str, Any]]]]:
+    def attempt(trials: int | None) -> Tried[tuple[dict[str, Estimate], list[dict[str, Any]]]]:
         work = ((partial(Evaluator.run, task=name), model.with_trials(trials)) for name, model in models.items())
         runs = {name: run.paired() for name, run in zip(models, evaluator.map(work), strict=True)}
         rows = _ranking(runs, baseline)
@@ -81,9 +82,10 @@ def _contest(entries: dict[str, Scenario], baseline: str, evaluator: Evaluator) 
             if model.learning.searched:
                 warning = next((note for note in runs[name].warnings if note.code == "no-step"), None)
                 models[name] = model.with_step(runs[name].step_size, True, warning)
-        return (runs, rows), max(filter(None, widths), default=None), [run.run.summary for run in runs.values()]
+        return (runs, rows), max(filter(None, widths), default=None)
 
-    (runs, rows), shortfall = refine(list(models.values()), attempt, "A speed-up")
+    precise = wants_precision(entered := list(models.values()))
+    (runs, rows), shortfall = refine(entered, attempt, "A speed-up") if precise else (attempt(None)[0], [])
     own = {name: [*run.warnings, *drift(models[name].scenario, run.run.summary)] for name, run in runs.items()}
     results = {name: run.run for name, run in runs.items()}
     summary = {
@@ -128,24 +130,25 @@ def _level(entries: dict[str, Scenario], baseline: str) -> tuple[dict[str, Model
         require_epsilon(scenario, "compare")
     given = {name: Model.of(scenario) for name, scenario in entries.items()}
     first, seed = given[baseline], entries[baseline].seed
-    trials = max((model.trials for model in given.values() if model.random), default=1)
+    # Where none is given, random timing finds its own number.
+    counts = [model.stop.trials for model in given.values() if model.random and model.stop.trials]
+    trials = max(counts, default=1) if any(model.scenario.trials for model in given.values() if model.random) else None
     models, warnings = {}, []
     for name, model in given.items():
         scenario, both = model.scenario, f"{quoted(name)} and {quoted(baseline)}"
         if model.problem.goal != first.problem.goal:
             raise InputError(
-                f"{both} differ in stop.epsilon or stop.error, so their times do not compare. Give all the same, as "
-                "with --set stop.epsilon=1e-4."
+                f"{both} differ in stop.epsilon, stop.error or stop.percentile, so their times do not compare. "
+                "Give all the same, as with --set stop.epsilon=1e-4."
             )
         models[name] = Model.of(
             override(scenario, {"seed": seed, "trials": trials if model.random else 1, "output": None})
         )
-        if not model.random or (scenario.seed, model.trials) == (seed, trials):
+        if not model.random or (scenario.seed, model.stop.trials) == (seed, trials or model.stop.trials):
             models[name].scenario._earlier = scenario._earlier  # it is still the run that its folder holds
         if model.random and (scenario.seed != seed or scenario.trials not in (None, trials)):
-            warnings.append(
-                Note("levelled", f"{quoted(name)} ran with seed = {seed} and trials = {trials}, as all did.")
-            )
+            count = f" and trials = {trials}" if trials else ""
+            warnings.append(Note("levelled", f"{quoted(name)} ran with seed = {seed}{count}, as all did."))
         priced = [side.deployment.currency for side in (model, first) if side.deployment.prices]
         if len(set(priced)) > 1:
             warnings.append(Note("other-currency", f"{both} have different currencies, and nothing is converted."))

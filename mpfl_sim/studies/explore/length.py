@@ -15,6 +15,7 @@ _UNKNOWN_ROUNDS = 300
 # update of one that is searched and run, over all its τ and steps.
 _POINT_S, _CHECKS_S, _PLAYER_S, _UPDATE_S = 0.2, 0.5, 0.02, 3e-3
 _SAMPLES = 6
+_TIMELINES = 4  # times as long, under random timing
 
 
 def _seconds(model: Model) -> tuple[float, bool]:
@@ -24,7 +25,7 @@ def _seconds(model: Model) -> tuple[float, bool]:
         return always + _PLAYER_S * model.game.players, False
     found = forecast_step(model, [1] * model.game.players)
     rounds = min(found[1].expected if found else _UNKNOWN_ROUNDS, model.stop.rounds)
-    return always + _UPDATE_S * rounds * model.game.players * max(len(model.replicas) / 8, 1), not found
+    return always + _UPDATE_S * rounds * model.game.players * (_TIMELINES if model.own_timelines else 1), not found
 
 
 def announce_grid(models: Sequence[Model], jobs: int) -> None:

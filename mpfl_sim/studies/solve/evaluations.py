@@ -27,7 +27,7 @@ Sides = Mapping[str, Mapping[str, Any]]  # the changes that make each variant. A
 
 def _tuned(start: int, task: str, evaluator: Evaluator, model: Model) -> Estimate:
     best = pick(Search(evaluator, model, choice=task).explore(start), "time")
-    return confirm(evaluator, model, best, model.trials)
+    return confirm(evaluator, model, best)
 
 
 class Evaluations:
@@ -43,7 +43,7 @@ class Evaluations:
         middle = self.unknown.setting(self.unknown.span.scan()[len(self.unknown.span.scan()) // 2])
         models = [self._model(side, middle) for side in sides]
         self.warnings = self._check_level(models[0], models[-1])
-        self._trials, counted = level_trials(evaluator, models)
+        self._levelled, counted = level_trials(evaluator, models)
         self.runs, self.warnings = len(counted), self.warnings + imprecise(counted)
 
     def _lacks_key(self, side: str, value: Any) -> bool:
@@ -68,8 +68,7 @@ class Evaluations:
         return changed(self._base, merge(self._sides[side], level, own), label)
 
     def _at(self, side: str, value: float) -> Model:
-        model = self._model(side, self.unknown.setting(value))
-        return model.with_trials(self._trials or model.trials)
+        return self._levelled(self._model(side, self.unknown.setting(value)))
 
     def _task(self, side: str, value: float) -> str:
         return ", ".join(filter(None, (side, f"{self.key} = {self.unknown.text(value)}")))

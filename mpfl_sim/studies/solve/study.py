@@ -10,13 +10,13 @@ from mpfl_sim.base.notes import Note, warning_keys
 from mpfl_sim.base.progress import Show, quiet
 from mpfl_sim.evaluation.estimate import WITH_INTERVAL, Estimate
 from mpfl_sim.evaluation.evaluator import Evaluator
-from mpfl_sim.evaluation.precision import width
 from mpfl_sim.evaluation.threshold import Threshold
 from mpfl_sim.evaluation.workers import Workers
 from mpfl_sim.results.folder import header, strict
 from mpfl_sim.results.text import duration
 from mpfl_sim.scenario import Scenario
 from mpfl_sim.scenario.loading import Source, covers, read, variants_of
+from mpfl_sim.simulation.percentiles import width
 from mpfl_sim.spec import read_period
 from mpfl_sim.studies.contest import SEARCHED, by_entry, shared_facts
 from mpfl_sim.studies.solve.evaluations import Evaluations, Sides, plausible

@@ -113,7 +113,11 @@ def _headline(summary: dict[str, Any]) -> str:
         return f"Every point that ran{so_far} diverged." if summary["finished"] else f"No point has a result{so_far}."
     name = label({key: best[key] for key in summary["keys"]})
     interval = best[_LOW], best[_HIGH]
-    story = headline(best | {"time_to_epsilon_ci_s": interval, "interrupted": False})
+    story = headline(
+        {"percentile": None, "time_to_finish_s": None, "time_to_finish_ci_s": None}
+        | best
+        | {"time_to_epsilon_ci_s": interval, "interrupted": False}
+    )
     return f"{'Fastest' if best['outcome'] == 'reached' else 'Lowest error'}{so_far}: {name}. {story}"
 
 

@@ -98,7 +98,7 @@ def shortlist_sites(
         evaluator.show(f"Timing the server at {site}")
         try:
             model = Model.of(override(scenario, barrier | {"server.site": site}))
-            costs[site] = sampled_cost(model.deployment, _SCREENED_ROUNDS, model.trials)
+            costs[site] = sampled_cost(model, _SCREENED_ROUNDS)
         except InputError as error:
             faults.append(f"{quoted(site)}: {error.problem}")
     order = in_order(costs, lambda site: costs[site].time)

@@ -25,8 +25,9 @@ from mpfl_sim.studies.contest import drift, shared_facts
 from mpfl_sim.studies.tune.choices import Choice, Choices
 from mpfl_sim.studies.tune.result import SLIGHT, Tuning
 
+_GLANCE = 16
 _AS_GIVEN = "the scenario as given"
-_FIGURES = ("rounds_to_epsilon", "bytes_to_epsilon", "money_to_epsilon", "currency", "rare_delay_allowance")
+_FIGURES = ("rounds_to_epsilon", "bytes_to_epsilon", "money_to_epsilon", "currency")
 
 
 def conclude(
@@ -35,7 +36,7 @@ def conclude(
     choices: Choices,
     candidates: list[Candidate],
     objective: str,
-    trials: int,
+    trials: int | None,
     earlier: list[Note],
 ) -> Tuning:
     chosen, plain, base = pick(candidates, objective), candidates[0], choices[""].model
@@ -74,7 +75,7 @@ def conclude(
         **header("tune", base.scenario.name),
         "objective": objective,
         **shared_facts(winner, reference),
-        "trials": trials,
+        "trials": trials or max(run.run.summary["trials"] for run in (winner, reference)),
         "best": _side(chosen, choices[chosen.choice], winner),
         "baseline": _side(plain, choices[""], reference),
         **dict(zip(("speedup", "speedup_ci"), reference.over(winner), strict=True)),
@@ -87,7 +88,9 @@ def conclude(
     return Tuning(strict(summary), reference.run.scenario, winner.run.scenario, table, curves)
 
 
-def _as_given(evaluator: Evaluator, scenario: Scenario, trials: int, objective: str, to_beat: float) -> Estimate | None:
+def _as_given(
+    evaluator: Evaluator, scenario: Scenario, trials: int | None, objective: str, to_beat: float
+) -> Estimate | None:
     """A run with the scenario's own step rule and τ, which the search does not try. None if it misses ε."""
     try:
         model = Model.of(scenario)
@@ -101,11 +104,16 @@ def _as_given(evaluator: Evaluator, scenario: Scenario, trials: int, objective: 
             changes["stop.time"] = f"{limit:.9g} s"
     elif not (algorithm.step_size.needs_horizon or isinstance(algorithm.local_steps, Ramp | SquareRoot)):
         enough = 256
-        while enough < rounds and sampled_cost(model.deployment, enough, model.trials).of(objective) < to_beat:
+        while enough < rounds and sampled_cost(model, enough).of(objective) < to_beat:
             enough *= 2
         rounds = min(rounds, 2 * enough)  # with room to confirm the crossing
     model = Model.of(override(scenario, changes | {"stop.rounds": rounds})).with_trials(trials)
-    found = evaluator.run(model, "Trying the scenario as given")
+    task, few = "Trying the scenario as given", max(_GLANCE, 4 * model.stop.fewest_timelines)
+    if model.own_timelines and not trials:  # a few timelines mostly show that it cannot win
+        found = evaluator.run(model.with_trials(few, model.draws), task)
+        if not found.reached or found.cost.of(objective) * ((found.interval or [0])[0] or 0) > to_beat * found.time:
+            return found if found.reached else None
+    found = evaluator.run(model, task)
     return found if found.reached else None
 
 

@@ -9,12 +9,13 @@ from mpfl_sim.base.progress import Show, quiet
 from mpfl_sim.evaluation.evaluator import Evaluator, announce_length
 from mpfl_sim.evaluation.forecast_step import ample_trials
 from mpfl_sim.evaluation.local_steps import Candidate, Search, pick
-from mpfl_sim.evaluation.precision import Tried, refine, width
+from mpfl_sim.evaluation.precision import Tried, refine
 from mpfl_sim.evaluation.workers import Workers
 from mpfl_sim.results.folder import OBJECTIVES
 from mpfl_sim.scenario import Scenario, override
 from mpfl_sim.scenario.loading import Source, read, variants_of
 from mpfl_sim.scenario.model import Model
+from mpfl_sim.simulation.percentiles import width
 from mpfl_sim.studies.contest import require_epsilon
 from mpfl_sim.studies.tune.choices import Choices, list_choices, map_sites, shortlist_sites
 from mpfl_sim.studies.tune.conclusion import conclude
@@ -65,13 +66,14 @@ def tune(
     # The winner and the baseline get the same trials, so that they pair.
     random = [model for model in (base, choices[pick(candidates, minimise).choice].model) if model.random]
 
-    def attempt(trials: int) -> Tried[Tuning]:
+    def attempt(trials: int | None) -> Tried[Tuning]:
         result = conclude(evaluator, given, choices, candidates, minimise, trials, warnings)
         result.summary["advice"] = advice
-        return result, width(result.saving, result.saving_ci), [result.summary["best"], result.summary["baseline"]]
+        return result, width(result.saving, result.saving_ci)
 
     if not given.precision or not random:
-        return attempt(given.trials or min(map(ample_trials, random), default=1))[0]
+        own = any(model.own_timelines for model in random)  # then each run finds its own number
+        return attempt(given.trials or (None if own else given.draws or min(map(ample_trials, random), default=1)))[0]
     result, shortfall = refine([base, *random], attempt, "The saving")
     return result.warned(shortfall)
 

@@ -47,20 +47,21 @@ class Cycle:
 
 
 class _Spans:
-    """An observer that adds up a run's spans, and ends it at `until`. The timing alone would not do for a method."""
+    """An observer that adds up the spans of runs, and ends each at `until`. The timing would not do for a method."""
 
     def __init__(self, until: float) -> None:
         self._until = until
-        self.run: Run | None = None
+        self.runs: dict[int, tuple[Run, dict[int, np.ndarray]]] = {}  # by trial, with the counts, seconds and bytes
 
     def __call__(self, run: Run, piece: Piece) -> None:
-        if run is not self.run:
-            self.run, self.sums = run, {kind: np.zeros((3, 0)) for kind in (ARRIVED, UPDATED)}  # counts, seconds, bytes
-        entries, size = piece.entries, max(len(run.timing.timeline.routes), run.model.game.players)
+        if run.trial not in self.runs or self.runs[run.trial][0] is not run:
+            self.runs[run.trial] = run, {kind: np.zeros((3, 0)) for kind in (ARRIVED, UPDATED)}
+        entries, sums = piece.entries, self.runs[run.trial][1]
+        size = max(len(run.timing.timeline.routes), run.model.game.players)
         for kind, by in ((ARRIVED, "count"), (UPDATED, "node")):  # by route, and by player
-            own, sums = entries[(entries["kind"] == kind) & (entries["time"] <= self._until)], self.sums[kind]
+            own = entries[(entries["kind"] == kind) & (entries["time"] <= self._until)]
             added = [np.bincount(own[by], weights, size) for weights in (None, own["time"] - own["start"], own["size"])]
-            self.sums[kind] = np.pad(sums, ((0, 0), (0, size - sums.shape[1]))) + added
+            sums[kind] = np.pad(sums[kind], ((0, 0), (0, size - sums[kind].shape[1]))) + added
         if run.now >= self._until:
             run.stop("interrupted")
 
@@ -68,8 +69,6 @@ class _Spans:
 class CriticalPath:
     def __init__(self, evaluator: Evaluator, model: Model, until: float, factor: float) -> None:
         evaluator.watch(model, spans := _Spans(until), "Following the critical path")
-        run = spans.run
-        assert run
         self._layout, self._factor, self._varied = model.layout, factor, model.own_timelines
         self._varied |= any(link.trace for link in self._layout.access_links)
         self._of_rate, self._of_hop = cache(partial(Parameter.of_rate, model)), cache(partial(Parameter.of_hop, model))
@@ -83,14 +82,17 @@ class CriticalPath:
             for link in (link for link in range(len(self._rates)) if self._of_rate(link) == parameter):
                 self._rates[link] = min(self._rates[link], value / 8)  # each link is judged at its worst
         totals: dict[tuple[int, int, tuple[int, ...]], np.ndarray] = defaultdict(lambda: np.zeros(3))
-        for route, sums in zip(run.timing.timeline.routes, spans.sums[ARRIVED].T, strict=False):
-            totals[route[1:]] += sums
+        held, work = np.zeros(model.game.players), np.zeros((3, model.game.players))
+        for run, sums in spans.runs.values():
+            held, work = held + run.final.players["held"], work + sums[UPDATED][:, : len(held)]
+            for route, own in zip(run.timing.timeline.routes, sums[ARRIVED].T, strict=False):
+                totals[route] += own
         self._legs: dict[int, dict[int, _Leg]] = defaultdict(dict)
         for (source, target, links), (messages, seconds, size) in sorted(totals.items(), key=lambda item: item[1][0]):
             if messages:
                 self._legs[source][target] = _Leg(source, target, links, messages, seconds / messages)
                 self._loads.update(dict.fromkeys(links, size))
-        held, (updates, computing, _) = run.final.held, spans.sums[UPDATED]
+        updates, computing, _ = work
         self.cycles = [Cycle(held=share) for share in held / (held.sum() or 1)]
         for player, cycle in enumerate(self.cycles):
             if seconds := computing[player] / max(updates[player], 1):

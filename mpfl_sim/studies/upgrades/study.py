@@ -20,7 +20,7 @@ from mpfl_sim.results.folder import TIME, header, strict
 from mpfl_sim.scenario import override
 from mpfl_sim.scenario.loading import Source, read
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.studies.contest import drift, imprecise, level_trials, require_epsilon, shared_facts
+from mpfl_sim.studies.contest import drift, level_trials, require_epsilon, shared_facts
 from mpfl_sim.studies.upgrades import candidates
 from mpfl_sim.studies.upgrades.critical_path import CriticalPath
 from mpfl_sim.studies.upgrades.parameters import Parameter, label, upgraded
@@ -49,12 +49,13 @@ def upgrades(
     loaded, evaluator = read(scenario, overrides), Evaluator(progress, Workers(jobs, scheduler))
     given, task = Model.of(override(loaded, {"output": None})), "The scenario as it stands"
     require_epsilon(given.scenario, "upgrades")
-    trials, counted = level_trials(evaluator, [given])
-    model = evaluator.with_step(given.with_trials(trials or 1), reporting(progress, task))
-    winner = reference = Estimate.of(evaluator.estimate(model, task).run).paired()
+    levelled, counted = level_trials(evaluator, [given])
+    model = evaluator.with_step(levelled(given), reporting(progress, task))
+    reference = counted[0] if counted else evaluator.estimate(model, task)
+    winner = reference = replace(Estimate.of(reference.run), learning=reference.learning).paired()
 
-    rows, runs = [], len(counted) + 1
-    warnings = [*reference.warnings, *imprecise(counted), *drift(loaded, reference.run.summary)]
+    rows, runs = [], 1
+    warnings = [*reference.warnings, *drift(loaded, reference.run.summary)]
     if 0 < reference.time < math.inf:
         tries = _Tries(evaluator, model, reference, factor)
         rows, runs = [tries.row(parameters) for parameters in tries.listed()], runs + 1 + len(tries.found)
@@ -90,7 +91,7 @@ class _Tries:
     def __init__(self, evaluator: Evaluator, model: Model, reference: Estimate, factor: float) -> None:
         self._evaluator, self._model, self._reference, self._factor = evaluator, model, reference, factor
         self.found: dict[_Set, Estimate] = {}
-        cycles = CriticalPath(evaluator, model, reference.time, factor).cycles
+        cycles = CriticalPath(evaluator, model, math.inf if model.own_timelines else reference.time, factor).cycles
         groups = candidates.equal_players(model, cycles)
         self._equals = {player: len(group) for group in groups for player in group}
         singles = [frozenset([parameter]) for parameter in candidates.singles(model, cycles, groups)]

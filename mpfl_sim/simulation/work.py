@@ -1,0 +1,23 @@
+"""What a run took to simulate, in seconds of one core. It is counted, never timed, so no result rests on chance."""
+
+from mpfl_sim.learning.replay import NoReplay
+from mpfl_sim.simulation.engine import Run
+
+_RUN_S, _NODE_S, _ENTRY_S, _PACKET_S = 4e-3, 1e-4, 3e-6, 1e-7
+_STEP_S, _PRODUCT_S = 2e-8, 3e-10  # of a compiled step, and of each multiplication in it
+_PYTHON_ENTRY_S, _PYTHON_STEP_S = 4e-6, 2e-5
+
+
+def work_s(run: Run) -> float:
+    model, game, accounts = run.model, run.model.game, run.final
+    timing = (
+        _RUN_S + _NODE_S * game.players + _ENTRY_S * run.entries + _PACKET_S * float(accounts.queues["passed"].sum())
+    )
+    if isinstance(run.replay, NoReplay):
+        return timing
+    batch = model.training.sgd.batch
+    step = _STEP_S + _PRODUCT_S * max(game.dims) ** 2 * (batch if batch < game.samples else 1)
+    if game.runs_user_code or model.learning.own_method:
+        step += _PYTHON_STEP_S
+    steps = float(accounts.players["updates"] @ model.local_steps)
+    return timing + model.draws * steps * step + (0 if model.may_batch else _PYTHON_ENTRY_S * run.entries)

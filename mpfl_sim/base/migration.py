@@ -38,6 +38,12 @@ def _added_in_3(summary: Summary) -> Summary:
             f"time_{new}_s": summary.get(f"trial_crossing_{old}_s") for new, old in (("p50", "median"), ("p95", "p95"))
         }
         added = dict.fromkeys(times) | own | {"draws": summary.get("trials")}
+    elif summary["command"] != "calibrate":
+        added["goal"] = {"end": "epsilon", "epsilon": summary.get("epsilon"), "rounds": None, "percentile": None}
+    if summary["command"] == "sweep":
+        added["ranked_by"] = "time_to_epsilon_s" if "reached" in summary["outcomes"] else "final_error"
+        lacking = "percentile", "time_to_finish_s", "time_to_finish_ci_low_s", "time_to_finish_ci_high_s"
+        summary["best"] = summary["best"] and dict.fromkeys(lacking) | summary["best"]
     # Its times are those of the mean error over all timelines, and no percentile.
     return added | {"percentile": None, "warning_codes": ["stored"] * len(summary.get("warnings", ()))}
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from mpfl_sim.cli.options import Parallel
-from mpfl_sim.cli.terminal import STEPS, TO_EPSILON, say, say_answer, show_frame
+from mpfl_sim.cli.terminal import FINAL_ERROR, STEPS, cost_headings, say, say_answer, show_frame, with_misses
 
 if TYPE_CHECKING:
     from mpfl_sim.studies.compare.result import Comparison
@@ -18,7 +18,7 @@ def compare(
     instances: Annotated[int | None, Parameter(help="Repeat on so many values of game.seed, and average.")] = None,
     options: Parallel = Parallel(),
 ) -> None:
-    """Run scenarios or variants on the same seeds, and rank them by time to ε."""
+    """Run scenarios or variants on the same seeds, and rank them by time to ε, or to the last round."""
     asked: dict[str, Any] = {"baseline": baseline, "tune_step": tune_step, "instances": instances}
     asked |= options.workers | {"overrides": options.overrides(*scenarios)}
     from mpfl_sim.studies.compare import study
@@ -27,17 +27,19 @@ def compare(
 
 
 def _show(result: "Comparison") -> None:
+    from mpfl_sim.results.goal import Goal
     from mpfl_sim.studies.compare.result import ratio_text
+
+    goal = Goal.of(result.summary)
 
     def speedup(row: dict[str, Any]) -> str:
         if row["speedup"]:
             return ratio_text(row["speedup"], row["speedup_ci_low"], row["speedup_ci_high"])
-        return "other target" if row["outcome"] == "reached" and row["target"] != "equilibrium" else ""
+        return "other target" if row["outcome"] == "reached" and goal.is_apart(row["target"]) else ""
 
-    table = result.ranking.astype(object).assign(speedup=[speedup(row) for row in result.summary["ranking"]])
+    table = with_misses(result.ranking, goal).assign(speedup=[speedup(row) for row in result.summary["ranking"]])
     table["local_steps"] = table["local_steps"].where(table["local_steps"].notna(), "varies")
-    table["time_to_epsilon_s"] = table["time_to_epsilon_s"].where(table["outcome"] == "reached", table["outcome"])
     say_answer(result.describe())
     say()
-    costs = {"money_to_epsilon": "Money", "energy_to_epsilon_j": "Energy"}
-    show_frame(table, {"rank": "Rank", "name": "Name"} | TO_EPSILON | costs | {"speedup": "Speed-up"} | STEPS)
+    costs = cost_headings(goal, "rounds", "bytes", "money", "energy") | FINAL_ERROR
+    show_frame(table, {"rank": "Rank", "name": "Name"} | costs | {"speedup": "Speed-up"} | STEPS)

@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 from mpfl_sim.base.documents import read_value
 from mpfl_sim.cli.options import Parallel, ScenarioName, Variant
-from mpfl_sim.cli.terminal import STEPS, say, say_answer, show_frame
+from mpfl_sim.cli.terminal import FINAL_ERROR, STEPS, cost_headings, say, say_answer, show_frame, with_misses
 
 if TYPE_CHECKING:
     from mpfl_sim.studies.solve.result import Solution
@@ -18,7 +18,7 @@ def solve(
     *,
     key: Annotated[str, Parameter(name="--for", help="The key to solve for, such as players.uplink.")],
     between: Annotated[str, Parameter(help='Its range, as LOW,HIGH: "1 Mbit/s,1 Gbit/s".')],
-    time: Annotated[str | None, Parameter(help='The time to ε that must be met, such as "10 min".')] = None,
+    time: Annotated[str | None, Parameter(help='The time that must be met, such as "10 min".')] = None,
     break_even: Annotated[str | None, Parameter(help="Instead, two variants as A,B. One may be base.")] = None,
     tune: Annotated[bool, Parameter(help="Give each value its own best τ and step size.")] = False,
     variant: Variant = None,
@@ -36,9 +36,10 @@ def solve(
 
 
 def _show(result: "Solution") -> None:
-    table = result.points.astype(object)
-    table["time_to_epsilon_s"] = table["time_to_epsilon_s"].where(table["outcome"] == "reached", table["outcome"])
-    headings = {"setting": result.key, "name": "Variant", "time_to_epsilon_s": "Time to ε"}
+    from mpfl_sim.results.goal import Goal
+
+    goal = Goal.of(result.summary)
+    headings = {"setting": result.key, "name": "Variant"} | cost_headings(goal, "rounds") | FINAL_ERROR
     say_answer(result.describe())
     say()
-    show_frame(table, headings | {"rounds_to_epsilon": "Rounds"} | (STEPS if result.tuned else {}))
+    show_frame(with_misses(result.points, goal), headings | (STEPS if result.tuned else {}))

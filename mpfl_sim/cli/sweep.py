@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from mpfl_sim.cli.options import Resuming, ScenarioName, read_grid
-from mpfl_sim.cli.terminal import TO_EPSILON, say, say_answer, show_frame
+from mpfl_sim.cli.terminal import FINAL_ERROR, cost_headings, say, say_answer, show_frame
 
 if TYPE_CHECKING:
     from mpfl_sim.studies.sweep.result import Sweep
@@ -31,13 +31,16 @@ def sweep(
 
 def _show(result: "Sweep") -> None:
     """A long table is cut to its best rows."""
-    table, keys = result.results, result.summary["keys"]
-    shown = (
-        table if len(table) <= _MAX_ROWS else table.sort_values(["time_to_epsilon_s", "final_error"])[: _MAX_ROWS // 2]
-    )
+    from mpfl_sim.results.goal import Goal
+
+    goal, keys = Goal.of(result.summary), result.summary["keys"]
+    table = result.results.assign(outcome=goal.outcomes(result.results))
+    shown = table if len(table) <= _MAX_ROWS else table.sort_values([result.ranked_by, "final_error"])[: _MAX_ROWS // 2]
     say_answer(result.describe())
     say()
-    headings = {key: key for key in keys} | {"outcome": "Outcome"} | TO_EPSILON | {"final_error": "Final error"}
+    headings = (
+        {key: key for key in keys} | {"outcome": "Outcome"} | cost_headings(goal, "rounds", "bytes") | FINAL_ERROR
+    )
     show_frame(shown.astype(dict.fromkeys(keys, str)), headings)
     if len(shown) < len(table):
         say(f"These are the best {len(shown)} of {len(table):,} rows.")

@@ -18,10 +18,11 @@ from mpfl_sim.base.errors import printable
 if TYPE_CHECKING:
     import pandas as pd
 
+    from mpfl_sim.results.goal import Goal
     from mpfl_sim.results.stored import Stored
 
-TO_EPSILON = {"time_to_epsilon_s": "Time to ε", "rounds_to_epsilon": "Rounds", "bytes_to_epsilon": "Bytes"}
 STEPS = {"local_steps": "τ", "step_size": "Step size"}
+FINAL_ERROR = {"final_error": "Final error"}
 _QUIET_S, _LOG_EVERY_S = 2.0, 10.0
 
 
@@ -80,6 +81,17 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     for row in rows:
         table.add_row(*(Text(printable(str(cell))) for cell in row))
     Console(width=None if sys.stdout.isatty() else 240).print(table)
+
+
+def cost_headings(goal: "Goal", *figures: str) -> dict[str, str]:
+    """The time, and then these."""
+    return {goal.time: goal.title} | goal.spread | {goal.column(name): name.capitalize() for name in figures}
+
+
+def with_misses(frame: "pd.DataFrame", goal: "Goal") -> "pd.DataFrame":
+    """The outcome stands in for a time that never came."""
+    times = frame[goal.time].astype(object)
+    return frame.astype(object).assign(**{goal.time: times.where(times.notna(), frame["outcome"])})
 
 
 def show_frame(frame: "pd.DataFrame", headings: Mapping[str, str]) -> None:

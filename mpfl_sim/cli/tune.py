@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from mpfl_sim.cli.options import Parallel, ScenarioName, Variant, read_grid
-from mpfl_sim.cli.terminal import STEPS, TO_EPSILON, note, say, say_answer, show_frame
+from mpfl_sim.cli.terminal import FINAL_ERROR, STEPS, cost_headings, note, say, say_answer, show_frame
 
 if TYPE_CHECKING:
+    from mpfl_sim.results.goal import Goal
     from mpfl_sim.studies.tune.result import Tuning
 
-_MOST_ROWS = 8
+_MOST_ROWS, _MOST_CHOICES = 8, 20
 _CHOOSE = (
     "Also choose a key's value, as KEY=V1,V2 or a range: sync.kind=barrier,async or sync.count=1..4. Repeat for more."
 )
@@ -42,9 +43,19 @@ def tune(
         note(f"The winning scenario is {options.out / 'best.toml'}.")
 
 
-def _show_frontier(result: "Tuning") -> None:
+def _show_choices(result: "Tuning", goal: "Goal") -> None:
+    table = result.candidates.sort_values([goal.column(result.objective), goal.time], kind="stable")
+    table = table.assign(choice=table["choice"].replace("", "as it stands"))
+    say()
+    headings = {"choice": "Choice"} | cost_headings(goal, "bytes", "money") | FINAL_ERROR
+    show_frame(table.head(_MOST_CHOICES), headings)
+    if len(table) > _MOST_CHOICES:
+        say(f"These are the best {_MOST_CHOICES} of {len(table)}. --out has them all.")
+
+
+def _show_frontier(result: "Tuning", goal: "Goal") -> None:
     """A long frontier is thinned evenly, and keeps its ends. The winner may lie just off it, as near ties count."""
-    table = result.candidates.sort_values("time_to_epsilon_s").dropna(subset="time_to_epsilon_s")
+    table = result.candidates.sort_values(goal.time).dropna(subset=goal.time)
     front = table.index[table["frontier"]]
     if front.empty:
         return
@@ -56,15 +67,18 @@ def _show_frontier(result: "Tuning") -> None:
     )
     say()
     say("The frontier of time against bytes, as estimated:")
-    show_frame(rows, {"choice": "Choice"} | STEPS | TO_EPSILON | {"money_to_epsilon": "Money", "chosen": ""})
+    costs = cost_headings(goal, "rounds", "bytes", "money")
+    show_frame(rows.drop(columns=list(goal.spread)), {"choice": "Choice"} | STEPS | costs | {"chosen": ""})
 
 
 def _show(result: "Tuning") -> None:
+    from mpfl_sim.results.goal import Goal
     from mpfl_sim.studies.values import written
 
     say_answer(result.describe())
-    _show_frontier(result)
-    if result.best["outcome"] == "reached":
+    goal = Goal.of(result.summary)
+    (_show_frontier if goal.to_epsilon else _show_choices)(result, goal)
+    if result.best[goal.time] is not None and result.best["settings"]:
         say()
         say("To use it, change these keys:")
         for key, value in result.best["settings"].items():

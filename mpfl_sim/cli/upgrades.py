@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from mpfl_sim.cli.options import Parallel, ScenarioName, Variant
-from mpfl_sim.cli.terminal import say, say_answer, show_frame
+from mpfl_sim.cli.terminal import cost_headings, say, say_answer, show_frame
 
 if TYPE_CHECKING:
     from mpfl_sim.studies.upgrades.result import Upgrades
@@ -33,12 +33,16 @@ def upgrades(
 
 
 def _show(result: "Upgrades") -> None:
+    from mpfl_sim.results.goal import Goal
     from mpfl_sim.studies.upgrades.result import speedup_text
 
+    goal = Goal.of(result.summary)
     say_answer(result.describe())
     if rows := result.summary["upgrades"]:
-        table = result.ranking.assign(speedup=list(map(speedup_text, rows)), count=[f"{r['count']:,}" for r in rows])
-        headings = {"label": "Upgrade", "count": "Changes", "speedup": "Speed-up", "time_to_epsilon_s": "Time to ε"}
+        table = result.ranking.assign(
+            speedup=[speedup_text(goal, row) for row in rows], count=[f"{r['count']:,}" for r in rows]
+        )
+        headings = {"label": "Upgrade", "count": "Changes", "speedup": "Speed-up"} | cost_headings(goal)
         say()
         show_frame(table.head(_MOST_ROWS), headings)
     if len(rows) > _MOST_ROWS:

@@ -20,6 +20,9 @@ def confirm(
 
     Without `trials`, the scenario's own, or its `precision`, hold.
     """
+    if not model.stop.epsilon:  # the candidate is such a run already
+        whole = trials is None and len(candidate.run.history)
+        return candidate if whole else evaluator.run(model.with_trials(trials), f"Confirming the {name}")
     stop, expected, first = model.scenario.stop, candidate.rounds, candidate.step_size
     affordable, notes = expected <= (stop.rounds or MOST_ROUNDS), []
     if not affordable and candidate.reached and not stop.rounds:

@@ -1,4 +1,4 @@
-"""What an evaluation gives: the way to ε, how sure that is, and how it was found."""
+"""What an evaluation gives: the way to the goal, how sure that is, and how it was found."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,7 +8,8 @@ from mpfl_sim.base.notes import Note, warnings_of
 from mpfl_sim.evaluation.ratios import Resampled
 from mpfl_sim.evaluation.ties import Ratio
 from mpfl_sim.results import Result
-from mpfl_sim.results.folder import OBJECTIVES, TIME
+from mpfl_sim.results.folder import OBJECTIVES
+from mpfl_sim.results.goal import EPSILON, PERCENTILES, SPREAD, WITH_ENDS, WITH_INTERVAL, Goal
 from mpfl_sim.simulation.crossing import Interval
 
 
@@ -26,7 +27,7 @@ NEVER = Cost()
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """Where ε is missed, its rounds and its cost are infinite."""
+    """Where the goal is missed, its rounds and its cost are infinite."""
 
     method: Literal["forecast", "simulation"]  # by which the rounds were found
     local_steps: int | None  # None where no one number stands for them
@@ -42,10 +43,11 @@ class Estimate:
     result: Result | None = None  # of that run, if it was made on this very model
     learning: str = ""  # equal for runs whose draws of the noise have the same effect
     resampled: Resampled | None = None  # once it is `paired`
+    goal: Goal = EPSILON
 
     @classmethod
     def of(cls, result: Result) -> Self:
-        summary = result.summary
+        summary, goal = result.summary, Goal.of(result.summary)
         ran = cls(
             "simulation",
             summary["local_steps"],
@@ -55,11 +57,12 @@ class Estimate:
             warnings=tuple(warnings_of(summary)),
             length=summary["rounds"],
             result=result,
+            goal=goal,
         )
-        if summary["outcome"] != "reached":
+        if summary[goal.time] is None:
             return ran
-        cost, interval = Cost(*(summary[key] for key in OBJECTIVES.values())), tuple(summary["time_to_epsilon_ci_s"])
-        return replace(ran, rounds=summary["rounds_to_epsilon"], cost=cost, interval=interval)
+        cost, interval = Cost(*(summary[goal.column(name)] for name in OBJECTIVES)), tuple(summary[goal.interval])
+        return replace(ran, rounds=summary[goal.column("rounds")], cost=cost, interval=interval)
 
     @property
     def reached(self) -> bool:
@@ -76,7 +79,9 @@ class Estimate:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The changes that make a scenario run so."""
+        """The changes that make a scenario run so. Without an ε nothing is searched, so there are none."""
+        if not self.goal.to_epsilon:
+            return {}
         given = {"algorithm.local_steps": self.local_steps, "algorithm.step_size": self.step_size}
         return {key: value for key, value in (given | {"stop.rounds": self.budget}).items() if value}
 
@@ -85,6 +90,9 @@ class Estimate:
         return (
             replace(self, resampled=Resampled(self.run, self.learning)) if self.result and not self.resampled else self
         )
+
+    def without_tables(self) -> Self:
+        return replace(self, result=self.result and self.result.without_tables())
 
     def over(self, other: "Estimate", objective: str = "time") -> Ratio:
         """This one's cost over the other's. The interval is that of paired trials."""
@@ -98,16 +106,14 @@ class Estimate:
 
     def figures(self, *keys: str) -> dict[str, Any]:
         """These of them, under the names that summaries and tables have. What is missed or unknown is None."""
-        low, high = self.interval or (None, None)
-        known: dict[str, Any] = dict(zip(OBJECTIVES.values(), self.cost, strict=True)) | {
-            "rounds_to_epsilon": self.rounds
-        }
-        known = {key: value if self.reached else None for key, value in known.items()}
-        known |= {"time_to_epsilon_ci_s": self.interval and [low, high]}
-        known |= {"time_to_epsilon_ci_low_s": low, "time_to_epsilon_ci_high_s": high}
+        goal, (low, high) = self.goal, self.interval or (None, None)
+        known: dict[str, Any] = dict.fromkeys([*WITH_INTERVAL, *WITH_ENDS, *goal.columns("rounds", *OBJECTIVES)])
+        if self.reached:
+            known |= zip(map(goal.column, ("rounds", *OBJECTIVES)), (self.rounds, *self.cost), strict=True)
+        known |= {goal.interval: self.interval and [low, high]} | dict(zip(goal.ends, (low, high), strict=True))
+        if self.result and (self.result.own_timelines or not goal.to_epsilon):
+            known |= {key: self.result.summary[key] for key in (*SPREAD, "final_error")}
+        elif not goal.percentile:  # every deployment takes the same time, however that was found
+            known |= dict.fromkeys(PERCENTILES, known[goal.time]) | {"share_reached": float(self.reached)}
         known |= {key: getattr(self, key) for key in ("outcome", "advice", "method", "local_steps", "step_size")}
         return {key: known[key] if key in known else self.run.summary[key] for key in keys}
-
-
-WITH_INTERVAL = TIME, "time_to_epsilon_ci_s"  # in a summary
-WITH_ENDS = TIME, "time_to_epsilon_ci_low_s", "time_to_epsilon_ci_high_s"  # in a table

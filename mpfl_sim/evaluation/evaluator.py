@@ -130,7 +130,7 @@ class Evaluator:
 
     def rounds(self, model: Model) -> Rounds | None:
         """Those to ε, if they are known without a run: a run of the same learning has found them, or a forecast."""
-        if not shares_rounds(model):
+        if not (model.stop.epsilon and shares_rounds(model)):
             return None
         key = _learning_key(model)
         forecast = self.once(("forecast", key), partial(sure_forecast, model)) if self.rough else None
@@ -143,7 +143,7 @@ class Evaluator:
     def estimate(
         self, model: Model, task: str = "", run: Task[Estimate] | None = None, pace: Estimate | None = None
     ) -> Estimate:
-        """The way to ε, with no more simulation than it needs.
+        """The way to the goal, with no more simulation than it needs.
 
         `run` stands in for a plain run. `pace` is an earlier estimate on this network, whose time a round will do.
         """
@@ -152,7 +152,8 @@ class Evaluator:
         if (known := self.rounds(model)) and (found := self._on_network(known, model, pace)):
             return found
         found = run(self, model) if run else self.run(model, task)
-        if not shares_rounds(model) or not (found.reached or self.rough):
+        # A rehearsal goes on past its last round, so it would not end as a run of fixed rounds does.
+        if not (model.stop.epsilon and shares_rounds(model) and (found.reached or self.rough)):
             return found
         if not (again := self._on_network(known := _rounds_of(found, model), model, pace, found.cost)):
             return found
@@ -203,7 +204,7 @@ class Evaluator:
     def estimates(self, models: Sequence[Model], tasks: Sequence[str]) -> list[Estimate]:
         """Of several at once. The first goes ahead if the others could use its rounds."""
         work = [(partial(Evaluator.estimate, task=task), model) for model, task in zip(models, tasks, strict=True)]
-        keys = [shares_rounds(model) and _learning_key(model) for model in models]
+        keys = [model.stop.epsilon and shares_rounds(model) and _learning_key(model) for model in models]
         ahead = int(bool(keys and keys[0]) and keys[0] in keys[1:] and ("rounds", keys[0]) not in self._known)
         return self.map(work[:ahead]) + self.map(work[ahead:])
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
@@ -14,6 +14,7 @@ from mpfl_sim.evaluation.evaluator import Evaluator, shares_searches
 from mpfl_sim.evaluation.forecast_step import MOST_ROUNDS, forecast_step, guess_step, largest_step, trusted
 from mpfl_sim.evaluation.step_size import simulated_step
 from mpfl_sim.evaluation.ties import tied
+from mpfl_sim.results.goal import Goal
 from mpfl_sim.scenario import override
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.crossing import window
@@ -49,7 +50,12 @@ class Search:
         self._evaluator, self._base, self._objective, self._choice = evaluator, model, objective, choice
 
     def explore(self, start: int, finest: float = 1.1) -> list[Candidate]:
-        """`start` is a guess at τ, which the forecast is quick enough not to need. It tries ratios down to `finest`."""
+        """`start` is a guess at τ, which the forecast is quick enough not to need. It tries ratios down to `finest`.
+
+        Without an ε, fewer steps would always win. So the only candidate is a run as it stands.
+        """
+        if not self._base.stop.epsilon:
+            return [Candidate(**vars(self._evaluator.run(self._base, self._choice)), choice=self._choice)]
         if not obstacle(self._model(1)):
             found = self._climb(self._forecast, 1, 2, finest if len(self._base.game.start) <= 100 else 1.5)
             hopeless = not any(candidate.reached for candidate in found)  # further noise cannot help
@@ -94,6 +100,7 @@ class Search:
         stop, rounds = self._base.scenario.stop, found.rounds
         longer = 1 + self._base.learning.noisy * window(rounds) / max(rounds, 1)
         fits = rounds * longer <= (stop.rounds or math.inf) and found.time * longer <= (stop.time or math.inf)
+        found = replace(found, goal=Goal.asked(self._base))
         return Candidate(**vars(found), choice=self._choice, smooth_rounds=smooth_rounds, fits=fits)
 
     def _forecast(self, local_steps: int | None, neighbour: Candidate | None) -> Candidate:

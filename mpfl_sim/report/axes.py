@@ -13,6 +13,8 @@ from matplotlib.transforms import Bbox
 
 from mpfl_sim.base.units import BitRate, Bytes, Seconds
 from mpfl_sim.report.style import GREY, INK, SMALL, WIDTH, Look
+from mpfl_sim.results.goal import GOALS
+from mpfl_sim.results.text import percentile_name
 
 _TIME_UNITS = {unit: float(Seconds.units[unit]) for unit in ("d", "h", "min", "s", "ms", "μs", "ns")}
 _SIZE_UNITS = {unit: float(Bytes.units[unit]) for unit in Bytes.shown}
@@ -23,7 +25,9 @@ _TITLES = {
     "time_s": "Simulated time",
     "round": "Rounds",
     "bytes_total": "Data moved",
-    "time_to_epsilon_s": "Time to ε",
+    **{goal.time: goal.title for goal in GOALS},
+    **{f"time_p{percent:02}_s": f"Time, {percentile_name(percent)}" for percent in (5, 50, 95)},
+    "money": "Money",
     "rounds_to_epsilon": "Rounds to ε",
     "bytes_to_epsilon": "Data moved to ε",
     "money_to_epsilon": "Money to ε",
@@ -131,7 +135,7 @@ def labelled_bars(axes: Axes, names: Sequence[str], lengths: Any, remarks: Seque
     number_ticks(axes.xaxis)
 
 
-def bar_intervals(axes: Axes, lengths: np.ndarray, low: np.ndarray, high: np.ndarray) -> str:
+def bar_intervals(axes: Axes, lengths: np.ndarray, low: np.ndarray, high: np.ndarray) -> list[object]:
     """Whiskers on `labelled_bars`, and an x axis that holds them. Returns what the caption should add."""
     end = 1.04 * np.nan_to_num([lengths, high]).max(initial=0) or 1
     is_open = ~np.isnan(low) & np.isnan(high)
@@ -142,8 +146,10 @@ def bar_intervals(axes: Axes, lengths: np.ndarray, low: np.ndarray, high: np.nda
         if is_open[row]:
             axes.plot(end, row, ">", color=INK, ms=4, clip_on=False)
     axes.set_xlim(1.04 * np.nan_to_num(lengths).min(initial=0), end)
-    caption = " Whiskers are 95% intervals." * bool(len(unsure))
-    return caption + " An arrow is an interval without an upper end." * bool(is_open.any())
+    return [
+        len(unsure) and "Whiskers are 95% intervals.",
+        is_open.any() and "An arrow is an interval without an upper end.",
+    ]
 
 
 def place_labels(axes: Axes, labels: Iterable[tuple[str, Any]], lines: Any = ()) -> None:

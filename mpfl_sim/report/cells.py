@@ -8,10 +8,11 @@ import pandas as pd
 
 from mpfl_sim.base.errors import printable
 from mpfl_sim.base.units import BitRate, Bytes, short
+from mpfl_sim.results.goal import GOALS
 from mpfl_sim.results.text import amount, duration
 from mpfl_sim.studies.calibrate.result import FITTED, Calibration
 
-_SHARES = ("last_share", "utilisation", "fit_error")
+_SHARES = ("last_share", "utilisation", "fit_error", "share_reached")
 FITTED_HEADINGS = {"name": "Player", "latency_s": "Latency", "uplink_bps": "Uplink", "downlink_bps": "Downlink"}
 FITTED_HEADINGS |= {"step_time_s": "Step time", "fit_error": "Fit error"}
 
@@ -65,17 +66,17 @@ def interval(column: str, low: float | None, high: float | None) -> str:
 
 def with_currency(frame: pd.DataFrame) -> pd.DataFrame:
     """Money as text, where the rows name its currency."""
-    if "currency" not in frame or "money_to_epsilon" not in frame:
-        return frame
-    pairs = zip(frame["money_to_epsilon"], frame["currency"], strict=True)
-    sums = [amount(money, name) if isinstance(name, str) and pd.notna(money) else money for money, name in pairs]
-    return frame.assign(money_to_epsilon=sums)
+    for column in frame.columns.intersection([goal.column("money") for goal in GOALS]) if "currency" in frame else ():
+        pairs = zip(frame[column], frame["currency"], strict=True)
+        sums = [amount(money, name) if isinstance(name, str) and pd.notna(money) else money for money, name in pairs]
+        frame = frame.assign(**{column: sums})
+    return frame
 
 
 def with_intervals(frame: pd.DataFrame) -> pd.DataFrame:
     """Adds the columns `time_interval` and `speedup_interval`, where the frame has any that are not mere points."""
-    for name, ends in (("time_interval", "time_to_epsilon_ci_{}_s"), ("speedup_interval", "speedup_ci_{}")):
-        low, high = ends.format("low"), ends.format("high")
+    times = (("time_interval", goal.ends) for goal in GOALS)
+    for name, (low, high) in (*times, ("speedup_interval", ("speedup_ci_low", "speedup_ci_high"))):
         if low in frame and (frame[low].notna() & frame[low].ne(frame[high])).any():
             pairs = zip(frame[low], frame[high], strict=True)
             frame = frame.assign(**{name: [interval(low, *pair) for pair in pairs]})

@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from mpfl_sim.base.errors import InputError
 from mpfl_sim.base.units import short
 from mpfl_sim.report import coinciding
 from mpfl_sim.report.axes import (
@@ -17,7 +18,7 @@ from mpfl_sim.report.axes import (
     remark,
     wants_log,
 )
-from mpfl_sim.report.cells import steps_label
+from mpfl_sim.report.cells import cell, steps_label
 from mpfl_sim.report.style import (
     BEST,
     BLUE,
@@ -32,50 +33,90 @@ from mpfl_sim.report.style import (
     plain,
     style,
 )
-from mpfl_sim.results.folder import OBJECTIVES
-from mpfl_sim.results.text import duration
+from mpfl_sim.results.goal import Goal
+from mpfl_sim.results.gridded import Row
+from mpfl_sim.results.text import amount, duration
 from mpfl_sim.studies.compare.result import Comparison
 from mpfl_sim.studies.tune.result import Tuning
 
-_TIME, _BYTES = OBJECTIVES["time"], OBJECTIVES["bytes"]
 _ESTIMATES = "Small marks are the search's estimates. The best and the baseline were then simulated."
+_MOST_BARS = 25
+
+
+def _with_error(text: str, row: Row) -> str:
+    """Only the rows of a fixed number of rounds have one."""
+    return f"{text}, error {short(row['final_error'])}" if "final_error" in row else text
 
 
 @style()
-def ranking(result: Comparison) -> Chart:
-    """Each scenario's time to ε, with its 95% interval, in order of rank."""
-    table = result.ranking
-    times = table[_TIME].astype(float)
-    low, high = (table[f"time_to_epsilon_ci_{end}_s"].astype(float) for end in ("low", "high"))
-    unit, label = in_units(_TIME, times)
+def ranking(result: Comparison | Tuning) -> Chart:
+    """Each scenario's time, with its 95% interval, in order of rank. Or the choices of a tuning without an ε."""
+    if isinstance(result, Tuning):
+        return _ranked_choices(result)
+    table, goal = result.ranking, Goal.of(result.summary)
+    times, low, high = (table[column].to_numpy(float) for column in (goal.time, *goal.ends))
+    unit, label = in_units(goal.time, times, goal.title)
     names, remarks = [], []
-    for row in table.itertuples():
-        notes = ["baseline"] * (row.name == result.baseline) + ["other target"] * (row.target == "shared model")
-        suffix = f" ({', '.join(notes)})" * bool(notes)
-        names.append(plain(row.name, 46 - len(suffix)) + suffix)
-        speedup = f", {short(row.speedup)}×" if pd.notna(row.speedup) and row.name != result.baseline else ""
-        reached = row.outcome == "reached"
-        remarks.append(duration(row.time_to_epsilon_s) + speedup if reached else f"missed ε: {row.outcome}")
+    for row in result.summary["ranking"]:
+        notes = {"baseline": row["name"] == result.baseline, "other target": goal.is_apart(row["target"])}
+        suffix = f" ({', '.join(filter(notes.get, notes))})" if any(notes.values()) else ""
+        names.append(plain(row["name"], (46 if goal.to_epsilon else 36) - len(suffix)) + suffix)
+        speedup = f", {short(row['speedup'])}×" if row["speedup"] and not notes["baseline"] else ""
+        missed = row[goal.time] is None
+        remarks.append(
+            f"{goal.missed}: {row['outcome']}" if missed else _with_error(duration(row[goal.time]) + speedup, row)
+        )
     chart, axes = new_chart(0.8 + 0.36 * len(table))
     labelled_bars(axes, names, times / unit, remarks, np.where(table["name"] == result.baseline, PALE, BLUE))
-    chart.caption = "Shorter is better. A ratio is the speed-up over the baseline."
-    chart.caption += " Both are geometric means over the instances." * (result.instances is not None)
-    chart.caption += bar_intervals(axes, *(column.to_numpy() / unit for column in (times, low, high)))
+    chart.explain(
+        "Shorter is better. A ratio is the speed-up over the baseline.",
+        result.instances is not None and "Both are geometric means over the instances.",
+        *bar_intervals(axes, times / unit, low / unit, high / unit),
+    )
     axes.set_xlabel(label)
     return chart
 
 
+def _ranked_choices(result: Tuning) -> Chart:
+    goal = _goal(result, searched=False)
+    column = goal.column(result.objective)
+    table = result.candidates.fillna({"choice": ""}).sort_values([column, goal.time], kind="stable").head(_MOST_BARS)
+    unit, label = in_units(column, table[column], goal.title if column == goal.time else None)
+    remarks = []
+    for row in table.to_dict("records"):
+        if pd.isna(value := row[column]):
+            remarks.append(goal.missed)
+        else:
+            currency = result.best["currency"]
+            remarks.append(
+                _with_error(amount(value, currency) if result.objective == "money" else cell(column, value), row)
+            )
+    chart, axes = new_chart(0.8 + 0.36 * len(table))
+    names = [plain(choice or "as it stands", 40) for choice in table["choice"]]
+    labelled_bars(axes, names, table[column] / unit, remarks, np.where(table["chosen"], BLUE, PALE))
+    axes.set_xlabel(label)
+    chart.explain("Shorter is better, and blue is the one chosen. Each bar is a full run.")
+    return chart
+
+
+def _goal(result: Tuning, searched: bool) -> Goal:
+    if (goal := Goal.of(result.summary)).to_epsilon != searched:
+        other = "searched no τ. Use figures.ranking" if searched else "searched τ. Use figures.local_steps"
+        raise InputError(f"this tuning {other}.")
+    return goal
+
+
 def _draw_candidates(result: Tuning, x: str, y: str, joined: bool) -> tuple[Chart, Axes, np.ndarray, list]:
     """Also returns the units of the two axes, and the entries of the legend."""
-    table = result.candidates.fillna({"choice": ""})
+    table, goal = result.candidates.fillna({"choice": ""}), Goal.of(result.summary)
     sides = pd.DataFrame([result.best, result.baseline])[[x, y]].astype(float)
     chart, axes = new_chart(3.2)
     units = np.ones(2)
     for number, (column, axis, name) in enumerate(((x, axes.xaxis, "x"), (y, axes.yaxis, "y"))):
         values = pd.concat([table[column], sides[column]]).astype(float)
         log = wants_log(values, 8)
-        units[number], label = in_units(column, values, log=log)
-        if column == OBJECTIVES["money"] and result.best.get("currency"):
+        units[number], label = in_units(column, values, goal.title if column == goal.time else None, log)
+        if column == goal.column("money") and result.best.get("currency"):
             label += f" ({plain(result.best['currency'])})"
         axes.set(**{f"{name}scale": "log" if log else "linear"})
         if not log:  # from zero, or a small saving would look large
@@ -83,7 +124,7 @@ def _draw_candidates(result: Tuning, x: str, y: str, joined: bool) -> tuple[Char
         axis.set_label_text(label)
         number_ticks(axis, whole=column == "local_steps")
     entries: list[tuple[Artist, str]] = []
-    ranked = table.sort_values(OBJECTIVES[result.objective], kind="stable").groupby("choice", sort=False)
+    ranked = table.sort_values(goal.column(result.objective), kind="stable").groupby("choice", sort=False)
     for number, (choice, own) in enumerate(ranked):
         spots = own.sort_values("local_steps")[[x, y]].to_numpy(dtype=float) / units
         look: Look = {"color": PALE, "marker": ".", "zorder": 1.8}
@@ -107,26 +148,28 @@ def _draw_candidates(result: Tuning, x: str, y: str, joined: bool) -> tuple[Char
 @style()
 def local_steps(result: Tuning) -> Chart:
     """What was minimised against τ, each τ at its own best step size."""
-    chart, axes, _, entries = _draw_candidates(result, "local_steps", OBJECTIVES[result.objective], joined=True)
+    column = _goal(result, searched=True).column(result.objective)
+    chart, axes, _, entries = _draw_candidates(result, "local_steps", column, joined=True)
     striped = coinciding.stripe(axes, [line for line in axes.lines if line.get_linestyle() == "-"][: len(MARKERS)])
     legend_below(chart, entries)
-    chart.caption = f"Each τ has its own best step size. {_ESTIMATES}" + coinciding.CAPTION * bool(striped)
+    chart.explain("Each τ has its own best step size.", _ESTIMATES, striped and coinciding.CAPTION)
     return chart
 
 
 @style()
 def frontier(result: Tuning) -> Chart:
     """Time against bytes for each candidate, and the frontier of those that no other beats on both."""
-    chart, axes, units, entries = _draw_candidates(result, _BYTES, _TIME, joined=False)
-    front = result.candidates[result.candidates["frontier"].astype(bool)].sort_values(_BYTES)
-    spots = front[[_BYTES, _TIME]].to_numpy(dtype=float) / units
+    size, time = map(_goal(result, searched=True).column, ("bytes", "time"))
+    chart, axes, units, entries = _draw_candidates(result, size, time, joined=False)
+    front = result.candidates[result.candidates["frontier"].astype(bool)].sort_values(size)
+    spots = front[[size, time]].to_numpy(dtype=float) / units
     if len(front):
         look: Look = {"drawstyle": "steps-post", "marker": "o", "mfc": "none", "ms": 7, "linewidth": 1, "zorder": 1.9}
         entries.append((axes.plot(*spots.T, color=GREY, **look)[0], "frontier"))
     legend_below(chart, entries)
     named = np.unique(np.linspace(0, len(front) - 1, min(len(front), 6)).round().astype(int))
     # A label beside the star would be taken for the winner's.
-    star = axes.transData.transform(np.array([result.best[_BYTES], result.best[_TIME]], float) / units)
+    star = axes.transData.transform(np.array([result.best[size], result.best[time]], float) / units)
     clear = (place for place in named if not np.hypot(*(axes.transData.transform(spots[place]) - star)) < chart.dpi / 4)
     place_labels(axes, [(steps_label(front["local_steps"].iloc[place]), spots[place]) for place in clear])
     chart.caption = f"On the frontier, time can be saved only by moving more data. {_ESTIMATES}"

@@ -10,7 +10,7 @@ _NEAR = 0.012  # of the plot's height: about a line's width
 _MOST_LINES = 14
 _STRIPE = 4.0  # in line widths
 
-CAPTION = " Lines that coincide are striped in their colours."
+CAPTION = "Lines that coincide are striped in their colours."
 
 
 def _shares(axes: Axes, line: Line2D) -> np.ndarray:

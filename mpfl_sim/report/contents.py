@@ -8,13 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from mpfl_sim.report import choices, convergence, heatmaps, network, questions, sweeps, timeline
+from mpfl_sim.report import choices, convergence, distribution, heatmaps, network, questions, sweeps, timeline
 from mpfl_sim.report.cells import FITTED_HEADINGS, Listing, cell, fitted_players, interval, table, with_intervals
 from mpfl_sim.report.names import described_by_name, link_names
 from mpfl_sim.report.points import TAU, Points
 from mpfl_sim.report.style import Chart
 from mpfl_sim.results import Result
-from mpfl_sim.results.folder import OBJECTIVES
+from mpfl_sim.results.goal import Goal
+from mpfl_sim.results.mean_curve import timeline_times
 from mpfl_sim.results.stored import Stored
 from mpfl_sim.results.text import amount
 from mpfl_sim.studies.calibrate.result import Calibration
@@ -25,19 +26,11 @@ from mpfl_sim.studies.tune.result import Tuning
 from mpfl_sim.studies.upgrades.result import Upgrades
 
 _MOST_SWEEP_FIGURES, _MOST_PLAYERS = 4, 25
-_TO_EPSILON = {
-    "time_to_epsilon_s": "Time to ε",
-    "time_interval": "95% interval",
-    "rounds_to_epsilon": "Rounds to ε",
-    "bytes_to_epsilon": "Data to ε",
-    "money_to_epsilon": "Money to ε",
-    "energy_to_epsilon_j": "Energy to ε",
-    "packets_dropped_to_epsilon": "Packets dropped",
-}
+_FINAL_ERROR = {"final_error": "Final error"}
 _STEPS = {"local_steps": "τ", "step_size": "Step size"}
 _FEDAVG = (
     "FedAvg has a different target. Its error is the distance from the minimiser of one shared model, not from the "
-    "game's equilibrium, so its time to ε answers another question."
+    "game's equilibrium, so reaching an error means something else."
 )
 
 
@@ -65,6 +58,24 @@ class Contents:
         return [_FEDAVG] if self.fedavg else []
 
 
+def _headings(goal: Goal) -> dict[str, str]:
+    until = " to ε" if goal.to_epsilon else ""
+    costs = {"rounds": "Rounds", "bytes": "Data", "money": "Money", "energy": "Energy"}
+    headings = {goal.time: goal.title, "time_interval": "95% interval"} | goal.spread
+    headings |= {goal.column(figure): name + until for figure, name in costs.items()}
+    return headings | ({"packets_dropped_to_epsilon": "Packets dropped"} if goal.to_epsilon else _FINAL_ERROR)
+
+
+def _for_people(goal: Goal, rows: pd.DataFrame) -> pd.DataFrame:
+    return with_intervals(rows).assign(outcome=goal.outcomes(rows))
+
+
+def _distribution(result: Result | Comparison) -> list[Panel]:
+    times = result.times if isinstance(result, Comparison) else timeline_times({"": result})
+    draw = partial(distribution.distribution, result)
+    return [] if times is None else [Panel("distribution", "The distribution of the time", draw)]
+
+
 def _error_panels(result: Stored) -> list[Panel]:
     draw = partial(convergence.error, result)
     return [
@@ -75,8 +86,10 @@ def _error_panels(result: Stored) -> list[Panel]:
 
 
 def _run(result: Result) -> Contents:
+    goal = Goal.of(result.summary)
     panels = [
         *_error_panels(result),
+        *_distribution(result),
         Panel("time-split", "Where each player's time went", partial(timeline.time_split, result)),
         Panel("gantt", "A few rounds, span by span", partial(timeline.gantt, result)),
         Panel("network", "The network and its loads", partial(network.network, result)),
@@ -95,14 +108,17 @@ def _run(result: Result) -> Contents:
     spent = spent.sort_values("wait_s", kind="stable") if long else spent
     players |= {"last_share": "Last in", "final_cost": "Final cost"}
     tables = [
-        table(f"Players, {period}{', least waiting first' * long}", spent, players, "players.csv", _MOST_PLAYERS),
+        table(
+            f"Players, {period}{', least waiting first' if long else ''}", spent, players, "players.csv", _MOST_PLAYERS
+        ),
         table(f"Links {period}, busiest first", network.busiest_links(carried), links, "links.csv", 12),
         *([_queues(carried, period)] if "packets_dropped" in carried else []),
         *([table("Trials", result.trials, trials, "trials.csv", 12)] if len(result.trials) > 1 else []),
     ]
     whole = {"time_s": "Ran for", "rounds": "Rounds", "bytes_total": "Data moved", "final_error": "Final error"}
-    numbers = _numbers(result.summary, _TO_EPSILON if result.outcome == "reached" else whole)
-    status = "interrupted" if result.interrupted else result.outcome
+    arrived = result.summary[goal.time] is not None
+    numbers = _numbers(goal, result.summary, _headings(goal) if arrived else whole)
+    status = "interrupted" if result.interrupted else goal.reached if arrived else result.outcome
     return Contents("Run", status, panels, tables, result.target == "shared model", numbers, described_by_name(result))
 
 
@@ -115,18 +131,19 @@ def _queues(links: pd.DataFrame, period: str) -> Listing:
     return table(f"Queues {period}, worst first", worst, headings, "links.csv", 12)
 
 
-def _numbers(facts: dict[str, Any], headings: dict[str, str]) -> dict[str, str]:
-    low, high = facts.get("time_to_epsilon_ci_s") or (None, None)
+def _numbers(goal: Goal, facts: dict[str, Any], headings: dict[str, str]) -> dict[str, str]:
+    low, high = facts.get(goal.interval) or (None, None)
     facts = facts | {"time_interval": interval("time_s", low, high) if low != high else None}
-    if facts.get("currency") and facts.get("money_to_epsilon") is not None:
-        facts["money_to_epsilon"] = amount(facts["money_to_epsilon"], facts["currency"])
+    if facts.get("currency") and facts.get(money := goal.column("money")) is not None:
+        facts[money] = amount(facts[money], facts["currency"])
     return {heading: cell(key, facts[key]) for key, heading in headings.items() if facts.get(key) is not None}
 
 
 def _sweep(result: Sweep) -> Contents:
     points, results = Points(result, None, None), result.results
     free = points.free or list(points.keys.values())[:1]
-    what = "Time to ε" if points.column == "time_to_epsilon_s" else "Final error"
+    goal = points.goal
+    what = Goal(goal.end).title if points.timed else "Final error"
     panels = [
         Panel(
             "sweep-" + re.sub(r"\W+", "-", key.name),
@@ -138,62 +155,77 @@ def _sweep(result: Sweep) -> Contents:
     if len(free) > 1:
         panels.insert(0, Panel("heatmap", f"{what} over two keys", partial(heatmaps.heatmap, result)))
     keys = {key: key for key in result.summary["keys"]}
-    headings = keys | {"outcome": "Outcome"} | _TO_EPSILON | {"final_error": "Final error"}
-    rows = with_intervals(results.astype(dict.fromkeys(keys, str)))
+    headings = keys | {"outcome": "Outcome"} | _headings(goal) | _FINAL_ERROR
+    rows = _for_people(goal, results.astype(dict.fromkeys(keys, str)))
     long = len(rows) > 100
-    rows = rows.sort_values(["time_to_epsilon_s", "final_error"], kind="stable") if long else rows
+    rows = rows.sort_values([points.column, "final_error"], kind="stable") if long else rows
     tables = [table("Points, best first" if long else "Points", rows, headings, "results.csv", 100)]
-    advised = rows[rows["outcome"].ne("reached") & rows["advice"].notna()]
-    tables.append(table("Points without a time to ε", advised, keys | {"advice": "Advice"}, "results.csv", 12))
+    advised = rows[rows[goal.time].isna() & rows["advice"].notna()]
+    tables.append(
+        table(f"Points that did not {goal.get_there}", advised, keys | {"advice": "Advice"}, "results.csv", 12)
+    )
     status = "finished" if result.finished == result.points else "partly finished"
     return Contents("Sweep", status, panels, tables, "target" in rows and (rows["target"] == "shared model").any())
 
 
 def _comparison(result: Comparison) -> Contents:
-    rows = with_intervals(result.ranking)
-    headings = {"rank": "Rank", "name": "Scenario", "outcome": "Outcome"} | _TO_EPSILON
+    goal = Goal.of(result.summary)
+    rows = _for_people(goal, result.ranking)
+    headings = {"rank": "Rank", "name": "Scenario", "outcome": "Outcome"} | _headings(goal)
     headings |= {"speedup": "Speed-up", "speedup_interval": "95% interval"} | _STEPS
-    tables = [table("Ranking", rows, headings | {"instances_reached": "Instances reached"}, "ranking.csv", 100)]
+    tables = [table("Ranking", rows, headings | {"instances_reached": f"Instances {goal.reached}"}, "ranking.csv", 100)]
     if result.instances is not None:
-        each = with_intervals(result.instances).astype({"game_seed": str})
+        each = _for_people(goal, result.instances).astype({"game_seed": str})
         tables.append(table("Each instance", each, {"game_seed": "game.seed"} | headings, "instances.csv", 100))
+    ranked = Panel("ranking", f"{Goal(goal.end).title}, ranked", partial(choices.ranking, result))
     return Contents(
         "Comparison",
-        "reached" if (rows["outcome"] == "reached").all() else "not all reached ε",
-        [Panel("ranking", "Time to ε, ranked", partial(choices.ranking, result)), *_error_panels(result)],
+        goal.reached if rows[goal.time].notna().all() else f"not all {goal.reached}{' ε' if goal.to_epsilon else ''}",
+        [ranked, *_distribution(result), *_error_panels(result)],
         tables,
         (rows["target"] == "shared model").any(),
     )
 
 
 def _tuning(result: Tuning) -> Contents:
-    panels = [
-        Panel("local-steps", "The search over τ", partial(choices.local_steps, result)),
-        Panel("frontier", "Time against data moved", partial(choices.frontier, result)),
-        *_error_panels(result),
-    ]
-    rows = result.candidates.sort_values(OBJECTIVES[result.objective], kind="stable")
+    goal = Goal.of(result.summary)
+    rows = result.candidates.sort_values(goal.column(result.objective), kind="stable")
     rows = rows.assign(frontier=rows["frontier"].map({True: "yes", False: ""}))
-    headings = {"choice": "Choice"} | _STEPS | _TO_EPSILON | {"frontier": "On the frontier"}
-    tables = [table("The search's estimates, best first", rows, headings, "candidates.csv")]
-    shown = {"local_steps": "Best τ", "step_size": "Step size", "time_to_epsilon_s": "Time to ε", "speedup": "Speed-up"}
-    numbers = _numbers(result.best | {"speedup": result.speedup}, shown) if result.best["outcome"] == "reached" else {}
-    return Contents("Tuning", result.best["outcome"], panels, tables, result.target == "shared model", numbers)
+    shown = {goal.time: goal.title, "speedup": "Speed-up"}
+    if goal.to_epsilon:
+        panels = [
+            Panel("local-steps", "The search over τ", partial(choices.local_steps, result)),
+            Panel("frontier", "Time against data moved", partial(choices.frontier, result)),
+        ]
+        title, shown = "The search's estimates", {"local_steps": "Best τ", "step_size": "Step size"} | shown
+    else:
+        panels, title = [Panel("ranking", "The choices, ranked", partial(choices.ranking, result))], "The choices"
+        rows["choice"] = rows["choice"].fillna("").replace("", "as it stands")
+    headings = {"choice": "Choice"} | _STEPS | _headings(goal) | {"frontier": "On the frontier"}
+    tables = [table(f"{title}, best first", rows, headings, "candidates.csv")]
+    arrived, fedavg = result.best[goal.time] is not None, goal.is_apart(result.target)
+    numbers = _numbers(goal, result.best | {"speedup": result.speedup}, shown) if arrived else {}
+    status = goal.reached if arrived else result.best["outcome"]
+    return Contents("Tuning", status, [*panels, *_error_panels(result)], tables, fedavg, numbers)
 
 
 def _solution(result: Solution) -> Contents:
-    headings = {"setting": result.key, "name": "Variant", "outcome": "Outcome"} | _TO_EPSILON | _STEPS
-    panels = [Panel("solution", f"Time to ε against {result.key}", partial(questions.solution, result))]
-    numbers = _numbers(result.summary, {"setting": result.key} | _TO_EPSILON)
-    tables = [table("Runs", result.points, headings, "points.csv", 100)]
-    return Contents("Solution", result.outcome, panels, tables, result.target == "shared model", numbers)
+    goal = Goal.of(result.summary)
+    headings = {"setting": result.key, "name": "Variant", "outcome": "Outcome"} | _headings(goal) | _STEPS
+    panels = [Panel("solution", f"{Goal(goal.end).title} against {result.key}", partial(questions.solution, result))]
+    numbers = _numbers(goal, result.summary, {"setting": result.key} | _headings(goal))
+    tables = [table("Runs", _for_people(goal, result.points), headings, "points.csv", 100)]
+    return Contents("Solution", result.outcome, panels, tables, goal.is_apart(result.target), numbers)
 
 
 def _upgrades(result: Upgrades) -> Contents:
+    goal = Goal.of(result.summary)
     headings = {"label": "Upgrade", "count": "Changes", "speedup": "Speed-up", "speedup_interval": "95% interval"}
-    tables = [table("Upgrades, best first", with_intervals(result.ranking), headings | _TO_EPSILON, "ranking.csv", 100)]
+    headings |= {goal.time: goal.title} | goal.spread
+    tables = [table("Upgrades, best first", with_intervals(result.ranking), headings, "ranking.csv", 100)]
     panels = [Panel("upgrades", "What each upgrade saves", partial(questions.gains, result))]
-    return Contents("Upgrades", result.outcome, panels, tables, result.target == "shared model")
+    status = result.outcome if result.summary[goal.time] is None else goal.reached
+    return Contents("Upgrades", status, panels, tables, goal.is_apart(result.target))
 
 
 def _calibration(result: Calibration) -> Contents:

@@ -15,20 +15,15 @@ from mpfl_sim.base.units import short
 from mpfl_sim.report import coinciding
 from mpfl_sim.report.axes import in_units, number_ticks, positive, remark, spread
 from mpfl_sim.report.cells import steps_label
-from mpfl_sim.report.style import COLOURS, GREY, INK, Chart, Look, legend_below, new_chart, plain, style
+from mpfl_sim.report.style import GREY, INK, Chart, Look, legend_below, line_look, new_chart, plain, style
 from mpfl_sim.results import Result
+from mpfl_sim.results.goal import Goal
 from mpfl_sim.results.mean_curve import TINY, drawable, mean_curve
 from mpfl_sim.results.stored import Stored
+from mpfl_sim.results.text import percentile_name
 
 Against = Literal["time", "rounds", "bytes"]
-# The column of a history, and the figure that reports where it crossed ε.
-_COLUMNS = {
-    "time": ("time_s", "time_to_epsilon_s"),
-    "rounds": ("round", "rounds_to_epsilon"),
-    "bytes": ("bytes_total", "bytes_to_epsilon"),
-}
-_BAND = "trials' range"
-_DASHES = ("-", (0, (5, 1.5)), (0, (3, 1, 1, 1)))
+_COLUMNS = {"time": "time_s", "rounds": "round", "bytes": "bytes_total"}  # of a history
 
 
 @dataclass(frozen=True)
@@ -36,45 +31,70 @@ class _Series:
     name: str
     curve: pd.DataFrame
     facts: Mapping[str, Any]  # whichever keys of a run's summary are known
+    goal: Goal
+    trials: int = 1  # behind the curve, where that is known
 
     @property
     def label(self) -> str:
         outcome = self.facts.get("outcome")
         remarks = [outcome] if outcome in ("diverged", "stalled") else []
-        remarks += ["other target"] * (self.facts.get("target") == "shared model")
-        return plain(self.name, 44) + f" ({', '.join(remarks)})" * bool(remarks)
+        if self.facts.get("target") == "shared model":
+            remarks.append("other target")
+        return plain(self.name, 44) + (f" ({', '.join(remarks)})" if remarks else "")
+
+    @property
+    def meaning(self) -> str:
+        if percentile := self.goal.percentile:
+            return f"{percentile_name(percentile)} of {self.trials:,} timelines"
+        return f"mean of {self.trials:,} trials" if self.trials > 1 else "error"
 
 
 def _series(source: Stored | Mapping[Any, Result], column: str) -> list[_Series]:
     if isinstance(source, Result):
         source = {source.name: source}
     if isinstance(source, Mapping) and source:
-        return [_Series(str(name), mean_curve(run, against=column), run.summary) for name, run in source.items()]
+        return [
+            _Series(
+                str(name),
+                mean_curve(run, against=column),
+                run.summary,
+                Goal.of(run.summary),
+                run.history["trial"].nunique(),
+            )
+            for name, run in source.items()
+        ]
     if not isinstance(source, Stored) or source.command not in ("compare", "tune"):
         raise InputError("there are no error curves in this. Give a run, runs by name, a comparison or a tuning.")
-    summary = source.summary
+    summary, goal, table = source.summary, Goal.of(source.summary), source.curves
+    if (own := f"error_by_{column}") in table:  # only random timing needs them
+        table = table.assign(error=table[own].fillna(table["error"]))
     shared = {key: summary.get(key) for key in ("epsilon", "error", "target")}
-    curves = source.curves.groupby("name", sort=False)
+    curves = table.groupby("name", sort=False)
     if source.command == "compare":
         rows = {row["name"]: row for row in summary["ranking"]}
-        return [_Series(name, curve, shared | rows[name]) for name, curve in curves]
+        return [_Series(name, curve, shared | rows[name], goal) for name, curve in curves]
+    labels = {
+        name: steps_label(summary[name]["local_steps"]) if goal.to_epsilon else summary[name]["choice"]
+        for name, _ in curves
+    }
     return [
-        _Series(f"{name}, {steps_label(summary[name]['local_steps'])}", curve, shared | summary[name])
+        _Series(f"{name}, {labels[name] or 'as it stands'}", curve, shared | summary[name], goal)
         for name, curve in curves
     ]
 
 
 @style()
 def error(source: Stored | Mapping[Any, Result], against: Against = "time", *, log_x: bool | None = None) -> Chart:
-    """The mean error of a run, of several runs given by name, or of a comparison or a tuning.
+    """The error of a run, of several runs given by name, or of a comparison or a tuning.
 
     The x axis is logarithmic where the curves differ greatly in length, unless `log_x` says otherwise.
     """
     if against not in _COLUMNS:
         raise InputError(f"{quoted(against)} is unknown. {suggest(str(against), _COLUMNS)}", "against")
-    column, crossing = _COLUMNS[against]
+    column = _COLUMNS[against]
     lines = _series(source, column)
-    alone = isinstance(source, Result)
+    alone, percentiles = isinstance(source, Result), {line.goal.percentile or 0 for line in lines} - {0}
+    band = "timelines' range" if percentiles else "trials' range"
     ends = [line.curve[column].max() for line in lines]
     converging = [end for end, line in zip(ends, lines, strict=True) if line.facts.get("outcome") != "diverged"]
     log = bool(len(positive(ends))) and (spread(converging) > 20 if log_x is None else log_x)
@@ -87,15 +107,10 @@ def error(source: Stored | Mapping[Any, Result], against: Against = "time", *, l
     entries: list[tuple[Line2D, str]] = []
     keys: dict[str, Artist] = {}
     for number, line in enumerate(lines):
-        look: Look = {
-            "color": COLOURS[number % len(COLOURS)],
-            "linestyle": _DASHES[number // len(COLOURS) % len(_DASHES)],
-        }
-        handle, extras = _draw(axes, line, column, unit, look, alone)
-        trials = line.facts.get("trials", 1)
-        entries.append((handle, (f"mean of {trials:,} trials" if trials > 1 else "error") if alone else line.label))
+        handle, extras = _draw(axes, line, column, unit, look := line_look(number), alone, band)
+        entries.append((handle, line.meaning if alone else line.label))
         keys = extras | keys
-        if pd.notna(at := line.facts.get(crossing, np.nan)) and line.facts.get("epsilon"):
+        if line.goal.to_epsilon and pd.notna(at := line.facts[line.goal.column(against)]):
             axes.plot(at / unit, line.facts["epsilon"], "o", color=look["color"], mec="white", ms=6.5, zorder=5)
             keys["reached"] = Line2D([], [], marker="o", linestyle="", color=look["color"] if alone else GREY)
     for epsilon in epsilons:
@@ -110,18 +125,24 @@ def error(source: Stored | Mapping[Any, Result], against: Against = "time", *, l
         remark(axes, f"The run took no {against}." if started else "No round was completed.")
     striped = coinciding.stripe(axes, [handle for handle, _ in entries])
     legend_below(chart, [*entries, *((handle, text) for text, handle in keys.items())])
-    chart.caption = "A line is the trials' mean error at each instant." + coinciding.CAPTION * bool(striped)
-    if isinstance(source, Stored) and source.summary.get("instances"):
-        chart.caption += " These are of the first instance of the game."
-    if _BAND in keys:
-        chart.caption += " The band runs from the lowest trial to the highest, and is not a confidence interval."
-    if "reached" in keys:
-        chart.caption += " A dot marks the reported crossing of ε."
+    name = percentile_name(min(percentiles)) if len(percentiles) == 1 else "reported percentile"
+    place = {"time": "instant", "rounds": "round", "bytes": "amount of data"}[against]
+    what = f"the {name} of the timelines' errors" if percentiles else "the trials' mean error"
+    chart.explain(
+        f"A line is {what} at each {place}.",
+        percentiles and "A timeline's error is its mean over the gradient noise, if there is any.",
+        striped and coinciding.CAPTION,
+        isinstance(source, Stored)
+        and source.summary.get("instances")
+        and "These are of the first instance of the game.",
+        band in keys and "The band runs from the lowest to the highest, and is not a confidence interval.",
+        "reached" in keys and "A dot marks the reported crossing of ε.",
+    )
     return chart
 
 
 def _draw(
-    axes: Axes, line: _Series, column: str, unit: float, look: Look, alone: bool
+    axes: Axes, line: _Series, column: str, unit: float, look: Look, alone: bool, band: str
 ) -> tuple[Line2D, dict[str, Artist]]:
     """The line, and whatever else needs a key in the legend."""
     curve, keys = line.curve, dict[str, Artist]()
@@ -133,7 +154,7 @@ def _draw(
     (handle,) = axes.plot(x, y, drawstyle="steps-post" if every_round else "default", marker=marker, **look)
     if "low" in curve and (curve["low"] < curve["high"]).any():
         shade = {"color": look["color"], "alpha": 0.2, "linewidth": 0, "step": "post" if every_round else None}
-        keys[_BAND] = axes.fill_between(x, drawable(curve["low"]), drawable(curve["high"]), **shade)
+        keys[band] = axes.fill_between(x, drawable(curve["low"]), drawable(curve["high"]), **shade)
     if "forecast" in curve and curve["forecast"].notna().any():
         dotted: Look = {"color": INK, "linestyle": ":", "linewidth": 1.2 if alone else 0.8}
         expected = curve["forecast"].clip(TINY, 1 / TINY)
@@ -168,4 +189,5 @@ def _error_label(lines: list[_Series]) -> str:
     if kind == "residual":
         return "Relative squared residual"
     shared = all(line.facts.get("target") == "shared model" for line in lines)
-    return (f"{kind} squared error" if kind else "squared error").capitalize() + " (FedAvg's target)" * shared
+    label = (f"{kind} squared error" if kind else "squared error").capitalize()
+    return f"{label} (FedAvg's target)" if shared else label

@@ -20,6 +20,7 @@ from mpfl_sim.evaluation.workers import Workers
 from mpfl_sim.report.cells import cell
 from mpfl_sim.report.templating import TEMPLATES
 from mpfl_sim.results.folder import strict
+from mpfl_sim.results.goal import Goal
 from mpfl_sim.results.gridded import Row
 from mpfl_sim.results.text import duration
 from mpfl_sim.scenario.loading import Source
@@ -46,6 +47,7 @@ def explore(
 ) -> Exploration:
     """Find each variant's best τ and step at each point of a grid, and write the page `out/explore.html`.
 
+    Without an ε, each variant runs `stop.rounds` at its own τ and step.
     `grid` maps dotted keys to their values. By default it has factors on the latency, the bandwidth and the step time.
     The other arguments are those of `sweep`. In a notebook, the result shows as the page.
     """
@@ -69,13 +71,14 @@ def explore(
 def explorer_page(result: Exploration) -> str:
     from plotly.offline import get_plotlyjs
 
-    summary, data = result.summary, _data(result)
+    summary, data, goal = result.summary, _data(result), Goal.of(result.summary)
     return TEMPLATES.get_template("explore.html").render(
         summary=summary,
+        goal=goal,
         data=data,
         home=data["points"][data["home"]],
         trust=trust(summary),
-        checks=[_check(check, data) for check in summary["confirmations"]],
+        checks=[_check(goal, check, data) for check in summary["confirmations"]],
         scenario=result.scenario.text,
         library=Markup(get_plotlyjs()),
         script=Markup(files("mpfl_sim.report").joinpath("templates/explore.js").read_text("utf-8")),
@@ -101,6 +104,8 @@ def _data(result: Exploration) -> dict[str, Any]:
     points = [rows[start : start + count] for start in range(0, len(rows), count)]
     cells = itemgetter(*keys)
     return {
+        "searched": (goal := Goal.of(summary)).to_epsilon,
+        "title": goal.title,
         "axes": [_axis(key, summary["grid"][key]) for key in keys],
         "variants": [printable(name) for name in summary["variants"]],
         "home": [cells(point[0]) for point in points].index(cells(summary["best"])),
@@ -125,25 +130,29 @@ def _axis(key: str, values: list[Any]) -> dict[str, Any]:
 
 def _point(rows: list[Row], curves: list[list[Row]], summary: dict[str, Any]) -> dict[str, Any]:
     """The variants stay in their own order, and `order` ranks them."""
-    best = leader(rows)
-    order = sorted(range(len(rows)), key=lambda k: (rows[k]["rank"] or math.inf, rows[k]["outcome"] != "reached"))
-    close = [f'"{printable(row["variant"])}"' for row in rows if row is not best and _close(row, best)]
+    best, goal = leader(rows), Goal.of(summary)
+    order = sorted(range(len(rows)), key=lambda k: (rows[k]["rank"] or math.inf, rows[k][goal.time] is None))
+    close = [f'"{printable(row["variant"])}"' for row in rows if row is not best and _close(goal, row, best)]
     return {
-        "answer": answer(best, len(rows) > 1),
+        "answer": answer(goal, best, len(rows) > 1),
         "tie": f"Too close to call against {', '.join(close)}." if close else "",
         "leader": rows.index(best),
         "order": order,
         "labels": [real_text(key, rows[0]) if key in SCALES else _text(rows[0][key]) for key in summary["keys"]],
-        "rows": [_row(*pair, summary["warnings"]) for pair in zip(rows, curves, strict=True)],
+        "rows": [_row(goal, *pair, summary["warnings"]) for pair in zip(rows, curves, strict=True)],
     }
 
 
-def _close(row: Row, best: Row) -> bool:
+def _close(goal: Goal, row: Row, best: Row) -> bool:
     if not (row["rank"] and best["rank"]):
         return False
-    low, high = row["time_to_epsilon_ci_low_s"], best["time_to_epsilon_ci_high_s"]
-    overlap = (low or row["time_to_epsilon_s"]) <= (high or best["time_to_epsilon_s"])
-    return overlap or row["time_to_epsilon_s"] <= _CLOSE * best["time_to_epsilon_s"]
+    low, high = row[goal.ends[0]], best[goal.ends[1]]
+    overlap = (low or row[goal.time]) <= (high or best[goal.time])
+    return overlap or row[goal.time] <= _CLOSE * best[goal.time]
+
+
+def _about(method: str | None) -> str:
+    return "≈\xa0" if method == "forecast" else ""
 
 
 def _brief(seconds: float) -> str:
@@ -152,7 +161,7 @@ def _brief(seconds: float) -> str:
     return duration(seconds) if seconds < 1 else f"{short(seconds / size)} {unit}"
 
 
-def _row(row: Row, curve: list[Row], everywhere: list[str]) -> dict[str, Any]:
+def _row(goal: Goal, row: Row, curve: list[Row], everywhere: list[str]) -> dict[str, Any]:
     warnings = row["warnings"] or ""
     for text in everywhere:
         warnings = warnings.replace(text, "")
@@ -160,7 +169,7 @@ def _row(row: Row, curve: list[Row], everywhere: list[str]) -> dict[str, Any]:
     notes += [row["baseline_advice"] and f"τ = 1 misses ε. {row['baseline_advice']}"]
     notes += [row["baseline_warnings"] and f"At τ = 1, and so for the saving: {row['baseline_warnings']}"]
     shown = {
-        "seconds": row["time_to_epsilon_s"],
+        "seconds": row[goal.time],
         "ranked": bool(row["rank"]),
         "warned": bool(warnings.strip()),
         "notes": [printable(text) for text in notes if text],
@@ -168,37 +177,42 @@ def _row(row: Row, curve: list[Row], everywhere: list[str]) -> dict[str, Any]:
         "curve": [
             [item["local_steps"], time, f"{steps_text(item)}: {duration(time)}"]
             for item in curve
-            if item["local_steps"] and (time := item["time_to_epsilon_s"])
+            if item["local_steps"] and (time := item[goal.time])
         ],
     }
-    if row["outcome"] != "reached":
-        return shown | dict.fromkeys(("time", "brief"), _MISSES.get(row["outcome"], "misses ε"))
-    about, base_about = ("≈\xa0" * (row[name] == "forecast") for name in ("method", "baseline_method"))
-    low, high = row["time_to_epsilon_ci_low_s"], row["time_to_epsilon_ci_high_s"]
+    if row[goal.time] is None:
+        return shown | dict.fromkeys(
+            ("time", "brief"), _MISSES.get(row["outcome"], "misses ε" if goal.to_epsilon else goal.missed)
+        )
+    about, base_about = (_about(row[name]) for name in ("method", "baseline_method"))
+    low, high = row[goal.ends[0]], row[goal.ends[1]]
     saving = (about or base_about) + cell("speedup", row["speedup"]) if row["speedup"] else "–"
     return shown | {
         "estimate": bool(about),
-        "time": about + duration(row["time_to_epsilon_s"]),
-        "brief": about + _brief(row["time_to_epsilon_s"]),
-        "interval": low and f"95%: {duration(low)} {'or more' if high is None else f'to {duration(high)}'}",
+        "time": about + duration(row[goal.time]),
+        "brief": about + _brief(row[goal.time]),
+        "interval": low != high
+        and low
+        and f"95%: {duration(low)} {'or more' if high is None else f'to {duration(high)}'}",
         "tau": row["local_steps"],
         "steps": f"{row['local_steps']:,.0f}" if row["local_steps"] else "its own",
         "step": cell("step_size", row["step_size"]),
-        "bytes": about + cell("bytes", row["bytes_to_epsilon"]),
+        "bytes": about + cell("bytes", row[goal.column("bytes")]),
         "baseline": base_about + duration(row["baseline_time_s"]) if row["speedup"] else "misses ε",
         "saving": "none" if row["local_steps"] == 1 else saving,
+        "error": None if goal.to_epsilon else short(row["final_error"]),
     }
 
 
-def _check(check: Row, data: dict[str, Any]) -> dict[str, Any]:
+def _check(goal: Goal, check: Row, data: dict[str, Any]) -> dict[str, Any]:
     number = 0
     for axis in data["axes"]:
         number = number * len(axis["values"]) + axis["values"].index(_text(check[axis["key"]]))
-    design = [check["variant"]] * (len(data["variants"]) > 1) + [steps_text(check)]
+    design = f"{check['variant']}, {steps_text(check)}" if data["variants"][1:] else steps_text(check)
     return {
         "point": " · ".join(data["points"][number]["labels"]),
-        "design": ", ".join(design),
-        "shown": "≈\xa0" * (check["method"] == "forecast") + duration(check["time_to_epsilon_s"]),
+        "design": design,
+        "shown": _about(check["method"]) + duration(check[goal.time]),
         "run": check["run_outcome"] if check["run_time_s"] is None else duration(check["run_time_s"]),
         "error": "–" if check["error"] is None else f"{check['error']:+z.1%}".replace("-", "−"),
     }

@@ -72,7 +72,7 @@ def heatmap(
     value: str | None = None,
     where: Mapping[str, Any] | None = None,
 ) -> Chart:
-    """Time to ε, or another column, over the keys `x` and `y`, with each cell's number and the best τ marked.
+    """The time, or another column, over the keys `x` and `y`, with each cell's number and the best τ marked.
 
     If τ was swept and is on neither axis, each cell shows its best τ. Other keys are held at the values in `where`,
     or else at the best point's.
@@ -92,8 +92,8 @@ def heatmap(
         chart.set_size_inches(max(WIDTH, width), max(HEIGHT, height))
     axes.set(title=title, xlabel=across.title, ylabel=up.title)
     axes.grid(False)
-    mesh = _draw_values(chart, axes, cells, (rows, columns), points.column)
-    keys = _draw_gaps(axes, cells)
+    mesh = _draw_values(chart, axes, cells, (rows, columns), points)
+    keys = [(patch, points.said(gap)) for patch, gap in _draw_gaps(axes, cells)]
     chart.caption = "A cell is the point at its best τ." if named else "A cell is a point of the sweep."
     if numbered:
         _write_values(axes, mesh, cells.dropna(subset="value"), tau if named else None, columns)
@@ -107,7 +107,8 @@ def heatmap(
         best = lowest(table, other)
         size = 4 if numbered else 6 if len(other.cells) < 30 else 3
         (dots,) = axes.plot(best["x"], best["y"], "o", mfc="white", mec=INK, ms=size, **mark)
-        keys += [(dots, "best τ")] * bool(len(best))
+        if len(best):
+            keys.append((dots, "best τ"))
         chart.caption += f" A dot marks the lowest in each {'column' if tau is up else 'row'}."
     if not named and len(best := lowest(table)):
         star: Look = BEST | mark | {"ms": 9}
@@ -120,9 +121,9 @@ def heatmap(
     return chart
 
 
-def _draw_values(chart: Chart, axes: Axes, cells: pd.DataFrame, shape: tuple[int, int], column: str) -> QuadMesh:
+def _draw_values(chart: Chart, axes: Axes, cells: pd.DataFrame, shape: tuple[int, int], points: Points) -> QuadMesh:
     log = wants_log(cells["value"], 10)
-    unit, label = in_units(column, cells["value"], log=log)
+    unit, label = in_units(points.column, cells["value"], points.title, log)
     grid = np.full(shape, np.nan)
     grid[cells["y"], cells["x"]] = cells["value"] / unit
     mesh = axes.pcolormesh(

@@ -65,7 +65,7 @@ def _site_label(site: str, players: pd.DataFrame) -> str:
     """With the names of its players where they have them and are few, or else with their count."""
     if len(players) <= _MOST_AT_SITE and (players["name"] != players["player"].map("player {}".format)).all():
         names = [plain(name, 16) for name in players["name"] if name != site]
-        return plain(site) + f"\n{', '.join(names)}" * bool(names)
+        return f"{plain(site)}\n{', '.join(names)}" if names else plain(site)
     return plain(site) + f" ({len(players):,} players)" * (len(players) > 1)
 
 
@@ -137,7 +137,8 @@ def _map(result: Result, links: pd.DataFrame) -> _Picture:
     squeeze = np.array([max(math.cos(math.radians(np.mean([y for _, y in known.values()]))), 0.3), 1])
     guessed = len(graph) - len(known)
     caption = "The links between sites, by longitude and latitude."
-    caption += f" Sites without coordinates ({guessed:,}) are drawn by their neighbours." * bool(guessed)
+    if guessed:
+        caption += f" Sites without coordinates ({guessed:,}) are drawn by their neighbours."
     places = _beside_neighbours(graph, {site: place * squeeze for site, place in known.items()})
     return _Picture(graph, places, players, _HOST, server, caption)
 
@@ -174,7 +175,7 @@ def network(result: Result, *, peers: bool = False) -> Chart:
         picture = replace(picture, regions={site: plain(site) for site in _regional_sites(result, links).values()})
     busiest = busiest_links(links.assign(link=link_names(result))).head(0 if peers else _MOST_BARS)
     heights = [3.1, 0.3 * len(busiest)] if len(busiest) else [3.1]
-    chart = Chart(figsize=(WIDTH, sum(heights) + 0.6 * bool(len(busiest))))
+    chart = Chart(figsize=(WIDTH, sum(heights) + (0.6 if len(busiest) else 0)))
     grid = chart.add_gridspec(len(heights), 1, height_ratios=heights)
     axes = chart.add_subplot(grid[0])
     chart.caption = f"{picture.caption} Loads are {period}.{_draw_edges(chart, axes, picture)}"

@@ -16,6 +16,7 @@ from mpfl_sim.report.contents import KINDS, Panel
 from mpfl_sim.report.explorer import explorer_frame, explorer_page
 from mpfl_sim.report.style import Chart, encode
 from mpfl_sim.report.templating import TEMPLATES
+from mpfl_sim.results.goal import Goal
 from mpfl_sim.results.stored import Stored
 from mpfl_sim.studies.explore.result import Exploration
 
@@ -47,6 +48,7 @@ def _render(template: str, result: Stored, most_panels: int | None = None) -> tu
     answer, *details = contents.sentences or result.sentences()
     values: dict[str, Any] = {
         "summary": result.summary,
+        "goal": None if result.command == "calibrate" else Goal.of(result.summary),
         "contents": contents,
         "answer": answer,
         "details": details,

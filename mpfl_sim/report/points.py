@@ -12,6 +12,7 @@ import pandas as pd
 from mpfl_sim.base.errors import InputError, printable, quoted, suggest
 from mpfl_sim.base.units import BitRate, Bytes, Seconds
 from mpfl_sim.report.style import plain
+from mpfl_sim.results.goal import Goal
 from mpfl_sim.studies.sweep.result import Sweep
 
 TAU = "algorithm.local_steps"
@@ -50,7 +51,8 @@ class Key:
             texts = [plain(f"{cell:.4g}" if isinstance(cell, float) else cell, length) for cell in self.cells]
             if len(set(texts)) == len(texts):
                 break
-        return [text + " (other target)" * (cell in self._apart) for cell, text in zip(self.cells, texts, strict=True)]
+        pairs = zip(self.cells, texts, strict=True)
+        return [f"{text} (other target)" if cell in self._apart else text for cell, text in pairs]
 
     def places(self, table: pd.DataFrame) -> np.ndarray:
         return pd.Index(self.cells).get_indexer(table[self.name])
@@ -69,10 +71,13 @@ class Points:
     """`table` gains the columns `value` and `gap`, which is one of `GAPS` where there is no value."""
 
     def __init__(self, sweep: Sweep, value: str | None, where: Mapping[str, Any] | None) -> None:
-        table = sweep.results
-        target = table.get("target", pd.Series("", table.index))
+        table, self.goal, self.column = sweep.results, Goal.of(sweep.summary), value or sweep.ranked_by
+        self.timed = self.column == self.goal.time
+        self.title = self.goal.title if self.timed else None
+        target = pd.Series("", table.index)
+        if self.goal.to_epsilon or self.column == "final_error":  # the cost of so many rounds is alike for any target
+            target = table.get("target", target)
         self.keys = {name: Key(name, table[name], target) for name in sweep.summary["keys"]}
-        self.column = value or ("time_to_epsilon_s" if (table["outcome"] == "reached").any() else "final_error")
         numeric = table.select_dtypes("number").columns
         if self.column not in numeric:
             raise InputError(f"{quoted(value)} is not a column of numbers. {suggest(self.column, numeric)}", "value")
@@ -86,6 +91,9 @@ class Points:
         self._held: dict[str, Any] = {}
         for name, wanted in (where or {}).items():
             self._hold(name, self.key(name).find(wanted))
+
+    def said(self, gap: str) -> str:
+        return self.goal.missed if gap == GAPS[0] else gap
 
     def key(self, name: str) -> Key:
         if name not in self.keys:

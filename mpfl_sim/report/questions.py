@@ -21,6 +21,7 @@ from mpfl_sim.report.style import (
     plain,
     style,
 )
+from mpfl_sim.results.goal import Goal
 from mpfl_sim.studies.calibrate.result import Calibration
 from mpfl_sim.studies.solve.result import Solution
 from mpfl_sim.studies.upgrades.result import Upgrades, is_clear, speedup_text
@@ -41,24 +42,24 @@ def _set_axis(axes: Axes, name: str, column: str, values: object, title: str | N
 
 @style()
 def solution(result: Solution) -> Chart:
-    """The time to ε at each value tried, against the target or the other variant."""
-    points, target = result.points, result.target_s
+    """The time at each value tried, against the target or the other variant."""
+    points, target, goal = result.points, result.target_s, Goal.of(result.summary)
     chart, axes = new_chart(3.2)
     x = _set_axis(axes, "x", _SUFFIXES[result.unit], points["value"], plain(result.key, 50))
-    y = _set_axis(axes, "y", "time_to_epsilon_s", [*points["time_to_epsilon_s"], target or np.nan], None)
+    y = _set_axis(axes, "y", goal.time, [*points[goal.time], target or np.nan], goal.title)
     entries: list[tuple[Artist, str]] = []
     for number, name in enumerate(result.variants or ["runs"]):
         own = points[points["name"] == name] if result.variants else points
-        times, colour = own["time_to_epsilon_s"].to_numpy(float), COLOURS[number]
+        times, colour = own[goal.time].to_numpy(float), COLOURS[number]
         entries.append((axes.plot(own["value"] / x, times / y, color=colour, marker=MARKERS[number])[0], plain(name)))
         if len(missed := own["value"][np.isnan(times)] / x):
             top = {"transform": axes.get_xaxis_transform(), "clip_on": False}
             mark = axes.plot(missed, np.ones(len(missed)), "x", color=colour, **top)[0]  # type: ignore[arg-type]
-            entries.append((mark, f"{plain(name)}: missed ε" if result.variants else "missed ε"))
+            entries.append((mark, f"{plain(name)}: {goal.missed}" if result.variants else goal.missed))
     if target:
         entries.append((axes.axhline(target / y, color=GREY, linestyle="--", linewidth=1), "target"))
-    if result.outcome == "found" and result.time_to_epsilon_s is not None:
-        entries.append((axes.plot(result.value / x, result.time_to_epsilon_s / y, **BEST)[0], plain(result.setting)))
+    if result.outcome == "found" and result.summary[goal.time] is not None:
+        entries.append((axes.plot(result.value / x, result.summary[goal.time] / y, **BEST)[0], plain(result.setting)))
     if result.value_ci:
         ends = [edge if end is None else end for end, edge in zip(result.value_ci, result.between, strict=True)]
         entries.append((axes.axvspan(ends[0] / x, ends[1] / x, color=FAINT, zorder=0), "95% interval"))
@@ -72,7 +73,7 @@ def solution(result: Solution) -> Chart:
 @style()
 def gains(result: Upgrades) -> Chart:
     """The share of the time that each of the best upgrades saves."""
-    rows = result.summary["upgrades"][:_MOST_BARS]
+    rows, goal = result.summary["upgrades"][:_MOST_BARS], Goal.of(result.summary)
     chart, axes = new_chart(0.8 + 0.36 * max(len(rows), 2))
     if not rows:
         remark(axes, "There is nothing to rank.")
@@ -80,13 +81,15 @@ def gains(result: Upgrades) -> Chart:
     columns = ("speedup", "speedup_ci_low", "speedup_ci_high")
     saved, low, high = 100 * (1 - 1 / np.array([[row[key] for row in rows] for key in columns], float))
     colours = [PALE if not is_clear(row) else BLUE if row["count"] == 1 else ORANGE for row in rows]
-    remarks = [speedup_text(row).partition(" (")[0] for row in rows]
+    remarks = [speedup_text(goal, row).partition(" (")[0] for row in rows]
     labelled_bars(axes, [plain(row["label"], 78) for row in rows], saved, remarks, colours)
     axes.hlines(range(len(rows)), low, high, color=INK, linewidth=1)
     ends = np.nan_to_num([saved, low, high])
-    axes.set(xlim=(min(1.04 * ends.min(), 0), max(1.04 * ends.max(), 1)), xlabel="Time to ε saved (%)")
+    axes.set(
+        xlim=(min(1.04 * ends.min(), 0), max(1.04 * ends.max(), 1)), xlabel=f"{Goal(goal.end).title} saved{goal.at} (%)"
+    )
     chart.caption = f"Each change is by {result.factor:g}×. Blue is one change, orange a set, and grey no clear gain."
-    chart.caption += " Whiskers are 95% intervals." * bool((low < high).any())
+    chart.explain((low < high).any() and "Whiskers are 95% intervals.")
     return chart
 
 
@@ -135,10 +138,10 @@ def transfers(result: Calibration) -> Chart:
         times = positive(table[["logged_s", "fitted_s"]]) / y
         sizes = table["bytes"] / x
         axes.set(xlim=(sizes.min() / 2, 2 * sizes.max()), ylim=(times.min() / 1.5, 1.5 * times.max()))
-        axes.set(xlabel=x_label * (place > len(worst) - 2), ylabel=y_label * (place % 2))
+        axes.set(xlabel=x_label if place > len(worst) - 2 else "", ylabel=y_label if place % 2 else "")
         number_ticks(axes.xaxis)
         number_ticks(axes.yaxis)
     legend_below(chart, [(entries[name], name) for name in sorted(entries, key=len)])
     chart.caption = "Under TCP, equal messages can take unequal times, as a connection's window grows and decays."
-    chart.caption += f" These are the {len(worst)} players that fit worst." * (len(worst) < table["player"].nunique())
+    chart.explain(len(worst) < table["player"].nunique() and f"These are the {len(worst)} players that fit worst.")
     return chart

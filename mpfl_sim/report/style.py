@@ -29,6 +29,7 @@ BEST: Look = {"marker": "*", "ms": 12, "mfc": "white", "mec": INK, "linestyle": 
 # Inches. It fits a paper's text block, and its letters can be read on a phone.
 WIDTH, HEIGHT = 5.0, 3.5
 SMALL = 8.0
+_DASHES = ("-", (0, (5, 1.5)), (0, (3, 1, 1, 1)))
 
 _RC = {
     "font.size": 9,
@@ -82,6 +83,10 @@ class Chart(Figure):
 
     caption = ""  # how to read it
 
+    def explain(self, *sentences: object) -> None:
+        """Add to the caption those that apply, each given as `condition and text`."""
+        self.caption = " ".join(text for text in (self.caption, *sentences) if text and isinstance(text, str))
+
     def draw(self, renderer: Any) -> None:
         with style():
             super().draw(renderer)
@@ -106,13 +111,17 @@ def new_chart(height: float = HEIGHT) -> tuple[Chart, Axes]:
     return chart, chart.add_subplot()
 
 
+def line_look(number: int) -> Look:
+    return {"color": COLOURS[number % len(COLOURS)], "linestyle": _DASHES[number // len(COLOURS) % len(_DASHES)]}
+
+
 def plain(value: object, most: int = 24) -> str:
     """A user's text, never read as mathtext. A long one loses its middle, as names tend to differ at the end."""
     text = printable(str(value))
     if len(text) > most:
         text = f"{text[: most - 1 - most // 2]}…{text[-(most // 2) :]}"
     # Legends skip a label that starts with an underscore.
-    return " " * text.startswith("_") + text.replace("$", r"\$")
+    return (f" {text}" if text.startswith("_") else text).replace("$", r"\$")
 
 
 def legend_below(chart: Chart, entries: Sequence[tuple[Artist, str]], title: str | None = None) -> None:

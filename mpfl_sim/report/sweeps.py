@@ -39,6 +39,7 @@ from mpfl_sim.report.style import (
     new_chart,
     style,
 )
+from mpfl_sim.results.goal import Goal
 from mpfl_sim.studies.sweep.result import Sweep
 
 _MOST_KEYS_IN_LEGEND, _MOST_BARS = 14, 25
@@ -50,7 +51,7 @@ _ARROW = [(0, 0), (0, 1), (-0.18, 0.72), (0, 1), (0.18, 0.72), (0, 1)]  # a mark
 def sweep(
     result: Sweep, x: str | None = None, *, value: str | None = None, where: Mapping[str, Any] | None = None
 ) -> Chart:
-    """Time to ε, or another column, against the key `x`, with a line for each value of the other keys.
+    """The time, or another column, against the key `x`, with a line for each value of the other keys.
 
     A key that is not a number gets ranked bars instead, each at its best τ.
     `where` holds keys at given values. Keys that would make too many lines are held at the best point's values.
@@ -69,24 +70,25 @@ def _bars(points: Points, across: Key) -> Chart:
     ranked = ranked.assign(apart=apart, missed=ranked["gap"] != "").sort_values(["missed", "apart"], kind="stable")
     shown = ranked.head(_MOST_BARS)
     labels = across.labels(34)
-    remarks = [gap or cell(points.column, value) for gap, value in zip(shown["gap"], shown["value"], strict=True)]
-    if tau:
-        steps = np.array(tau.labels(8))[tau.places(shown)]
-        remarks = [
-            text + f", τ = {best}" * (not gap) for text, best, gap in zip(remarks, steps, shown["gap"], strict=True)
-        ]
-    unit, label = in_units(points.column, shown["value"])
+    steps = [f", τ = {best}" for best in np.array(tau.labels(8))[tau.places(shown)]] if tau else [""] * len(shown)
+    remarks = [
+        points.said(gap) or cell(points.column, value) + best
+        for gap, value, best in zip(shown["gap"], shown["value"], steps, strict=True)
+    ]
+    unit, label = in_units(points.column, shown["value"], points.title)
     lengths = shown["value"].to_numpy() / unit
     chart, axes = new_chart(1.0 + 0.36 * len(shown) + 0.15 * len(title.splitlines()))
     names = [labels[place] for place in across.places(shown)]
     labelled_bars(axes, names, lengths, remarks, np.where(shown["apart"], PALE, BLUE))
     axes.set(title=title, xlabel=label, ylabel=across.title)
     low = high = lengths
-    if points.column == "time_to_epsilon_s":
-        low, high = (shown[f"time_to_epsilon_ci_{end}_s"].to_numpy(dtype=float) / unit for end in ("low", "high"))
-    chart.caption = f"A bar is a point of the sweep{', at its best τ' * bool(tau)}. The lowest comes first."
-    chart.caption += bar_intervals(axes, lengths, low, high)
-    chart.caption += f" These are the first {len(shown)} of {len(ranked):,}." * (len(shown) < len(ranked))
+    if points.timed:
+        low, high = (shown[end].to_numpy(dtype=float) / unit for end in points.goal.ends)
+    chart.explain(
+        f"A bar is a point of the sweep{', at its best τ' if tau else ''}. The lowest comes first.",
+        *bar_intervals(axes, lengths, low, high),
+        len(shown) < len(ranked) and f"These are the first {len(shown)} of {len(ranked):,}.",
+    )
     return chart
 
 
@@ -102,7 +104,7 @@ def _lines(points: Points, across: Key) -> Chart:
     axes, strip = panels[-1], panels[0]
     strip.set_title(title)
     log = wants_log(table["value"])
-    unit, label = in_units(points.column, table["value"], log=log)
+    unit, label = in_units(points.column, table["value"], points.title, log)
     axes.set(yscale="log" if log else "linear", ylabel=label)
     places = _key_axis(axes, across)
 
@@ -115,8 +117,7 @@ def _lines(points: Points, across: Key) -> Chart:
     for number, (line, colour) in enumerate(zip(lines, _colours(len(lines), others), strict=True)):
         looks.append({"color": colour, "marker": MARKERS[number % len(MARKERS)], "ms": 4.5 if len(line) < 30 else 2.5})
         axes.plot(line["x"], line["y"], color=colour)
-    timed = points.column == "time_to_epsilon_s"
-    ends = table[["time_to_epsilon_ci_low_s", "time_to_epsilon_ci_high_s"]].to_numpy(dtype=float) / unit
+    timed, ends = points.timed, table[list(points.goal.ends)].to_numpy(dtype=float) / unit
     _value_axis(axes, np.append(table["y"], ends if timed else []), places[0])
     groups = coinciding.stripe(axes, axes.lines)
 
@@ -132,7 +133,7 @@ def _lines(points: Points, across: Key) -> Chart:
     for number, (line, look) in enumerate(zip(lines, looks, strict=True)):
         own = aside(axes, number, next((group for group in groups if number in group), [number]))
         axes.plot(line["x"], line["y"], linestyle="", transform=own, **look)
-        whiskers |= timed and _draw_intervals(axes, line, unit, color=look["color"], transform=own)
+        whiskers |= timed and _draw_intervals(axes, line, points.goal, unit, color=look["color"], transform=own)
         if len(star := line[line.index.isin(best.index)]):
             starred = (axes.plot(star["x"], star["y"], transform=own, **BEST)[0], "lowest")
         if len(absent := line[line["gap"] != ""]):
@@ -143,16 +144,18 @@ def _lines(points: Points, across: Key) -> Chart:
     if table["value"].isna().all():
         remark(axes, "No point has a value.")
     if gaps:
-        strip.set_yticks(range(len(gaps)), gaps, size=SMALL)
+        strip.set_yticks(range(len(gaps)), list(map(points.said, gaps)), size=SMALL)
         strip.set(ylim=(-0.6, len(gaps) - 0.4), facecolor="#f4f5f7")
         strip.tick_params(which="both", length=0)
         strip.spines[:].set_visible(False)
     entries = entries[:: math.ceil(len(entries) / _MOST_KEYS_IN_LEGEND)] if others else []
     legend_below(chart, entries + ([starred] if len(best) else []), ", ".join(key.title for key in others) or None)
-    chart.caption = "A mark is a point of the sweep."
-    chart.caption += f"{coinciding.CAPTION} Their marks stand side by side." * bool(groups)
-    chart.caption += " Whiskers are 95% intervals, and an arrow is one with no upper end." * whiskers
-    chart.caption += " Hollow marks above the plot are points without a value." * bool(gaps)
+    chart.explain(
+        "A mark is a point of the sweep.",
+        groups and f"{coinciding.CAPTION} Their marks stand side by side.",
+        whiskers and "Whiskers are 95% intervals, and an arrow is one with no upper end.",
+        gaps and "Hollow marks above the plot are points without a value.",
+    )
     return chart
 
 
@@ -193,12 +196,12 @@ def _key_axis(axes: Axes, key: Key) -> np.ndarray:
     return places
 
 
-def _draw_intervals(axes: Axes, line: pd.DataFrame, unit: float, **look: Any) -> bool:
-    unbounded = line[line["time_to_epsilon_ci_low_s"].notna() & line["time_to_epsilon_ci_high_s"].isna()]
+def _draw_intervals(axes: Axes, line: pd.DataFrame, goal: Goal, unit: float, **look: Any) -> bool:
+    unbounded = line[line[goal.ends[0]].notna() & line[goal.ends[1]].isna()]
     axes.plot(
         unbounded["x"], unbounded["value"] / unit, linestyle="", marker=_ARROW, ms=26, mfc="none", mew=0.9, **look
     )
-    low, high = (line[f"time_to_epsilon_ci_{end}_s"].fillna(line["value"]) for end in ("low", "high"))
+    low, high = (line[end].fillna(line["value"]) for end in goal.ends)
     wide = high > low
     for x, *ends in zip(line["x"][wide], low[wide] / unit, high[wide] / unit, strict=True):
         axes.plot([x, x], ends, marker="_", linewidth=0.9, **look)

@@ -145,7 +145,7 @@ def gantt(result: Result) -> Chart:
     _state_legend(chart)
     sample = f", for {len(players)} of the {len(result.players):,} players" * (len(players) < len(result.players))
     chart.caption = f"{source}, in trial 0{sample}. A blank is time outside the record."
-    chart.caption += " Each row has three lanes, as a player sends and receives while it computes." * bool(lanes)
+    chart.explain(lanes and "Each row has three lanes, as a player sends and receives while it computes.")
     chart.caption += " A region's row has its messages to and from the server." * (len(nodes) > len(players))
     return chart
 

@@ -18,9 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 VERSION = version("mpfl-sim")
-TIME = "time_to_epsilon_s"
-# What a search can minimise, and the key that holds it.
-OBJECTIVES = {"time": TIME, "bytes": "bytes_to_epsilon", "money": "money_to_epsilon"}
+OBJECTIVES = "time", "bytes", "money"  # what a search can minimise
 # A spreadsheet runs text that starts with one of these, and a terminal obeys control codes. An apostrophe in front
 # stops the first, and marks a cell whose codes are spelled out. It must itself be escaped.
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"

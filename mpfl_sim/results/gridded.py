@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from mpfl_sim.base.errors import printable
 from mpfl_sim.results.folder import strict
+from mpfl_sim.results.goal import Goal
 from mpfl_sim.results.stored import Stored
 
 if TYPE_CHECKING:
@@ -28,6 +29,10 @@ class Gridded(Stored):
     @classmethod
     def _text_columns(cls, summary: dict[str, Any]) -> tuple[str, ...]:
         return "variant", *(key for key, cells in summary["grid"].items() if isinstance(cells[0], str))
+
+    def _tally(self) -> str:
+        counts = Goal.of(self.summary).outcomes(self.results).value_counts(sort=False)
+        return ", ".join(f"{count:,} {name}" for name, count in sorted(counts.items(), key=lambda item: -item[1]))
 
     def finished_rows(self) -> dict[Cells, Row]:
         keys = {*self.summary["keys"], *self.results.columns.intersection(["variant"])}

@@ -1,4 +1,4 @@
-"""What the studies share: entries that race to one ε."""
+"""What the studies share: entries that race to one goal."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -8,20 +8,33 @@ from mpfl_sim.base.errors import InputError, quoted
 from mpfl_sim.base.notes import Note, grouped
 from mpfl_sim.evaluation.estimate import Estimate
 from mpfl_sim.evaluation.evaluator import Evaluator, announce_length
+from mpfl_sim.evaluation.ties import tied
+from mpfl_sim.results.goal import Goal
 from mpfl_sim.scenario import Scenario, override
 from mpfl_sim.scenario.model import Model
 
 SEARCHED = ("algorithm.local_steps", "algorithm.step_size")  # by tune and explore
+WORK = "rounds", "local_steps", "algorithm", "schedule", "overlap", "regions", "final_error"  # of a run's summary
 
 
-def require_epsilon(scenario: Scenario, command: str) -> float:
-    if scenario.stop.epsilon is None:
-        raise InputError(
-            f"{command} measures the way to ε, and there is none. Set it, as with --set stop.epsilon=1e-4.",
-            "stop.epsilon",
-            scenario._source,
-        )
-    return scenario.stop.epsilon
+def has_goal(scenario: Scenario) -> bool:
+    return bool(scenario.stop.epsilon or scenario.stop.rounds or scenario.algorithm.local_steps.rounds)
+
+
+def require_goal(scenario: Scenario, command: str) -> None:
+    if not has_goal(scenario):
+        problem = f"{command} needs an end to time. Set stop.epsilon, or stop.rounds for a job of fixed length."
+        raise InputError(problem, "stop", scenario._source)
+
+
+def unequal_work(goal: Goal, finished: Iterable[Mapping[str, Any]]) -> list[Note]:
+    """Each has the keys of `WORK`. With an ε, all that get there have done the same job."""
+    runs = [] if goal.to_epsilon else list(finished)
+    designs, errors = {tuple(run[key] for key in WORK[:-1]) for run in runs}, [run["final_error"] for run in runs]
+    if len(runs) < 2 or (len(designs) == 1 and tied(min(errors), max(errors), 1.01)):
+        return []
+    text = "These do unequal work in their rounds, so the quickest may have learnt least: see each one's final error."
+    return [Note("unequal-work", f"{text} To race them to one error, set stop.epsilon.")]
 
 
 def changed(scenario: Scenario, changes: Mapping[str, Any], label: str) -> Model:
@@ -62,7 +75,9 @@ def drift(scenario: Scenario, summary: Mapping[str, Any], file: str | None = Non
     return scenario._earlier.drift(summary, file) if scenario._earlier else []
 
 
-def shared_facts(winner: Estimate, baseline: Estimate) -> dict[str, Any]:
-    """For a study's summary, from its two runs."""
+def shared_facts(winner: Estimate, baseline: Estimate, *others: Estimate) -> dict[str, Any]:
+    """For a study's summary, from its runs."""
     checks = {"best": winner.run.packet_check, "baseline": baseline.run.packet_check}
-    return baseline.figures("epsilon", "error", "target", "seed", "assumptions") | {"packet_check": checks}
+    goal = Goal.among(run.goal for run in (winner, baseline, *others))
+    facts = baseline.figures("epsilon", "percentile", "error", "target", "seed", "assumptions")
+    return {"goal": goal._asdict()} | facts | {"packet_check": checks}

@@ -1,7 +1,7 @@
 // It chooses among the points that Python wrote. Users' text goes in as textContent, or through plain() for Plotly.
 "use strict";
 const $ = (id) => document.getElementById(id);
-const { axes, variants, points, home } = JSON.parse($("data").textContent);
+const { axes, variants, points, home, searched, title } = JSON.parse($("data").textContent);
 // Okabe and Ito's colours. A name or a shape always says the same.
 const COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#6b7480"];
 const SHAPES = ["circle", "square", "diamond", "triangle-up", "triangle-down", "cross"];
@@ -71,7 +71,7 @@ function draw() {
   [$("across").value, $("up").value] = [across, up];
   drawRanking(point);
   drawMap();
-  drawCurve(point);
+  if (searched) drawCurve(point);
 }
 
 function drawRanking(point) {
@@ -80,7 +80,7 @@ function drawRanking(point) {
     const row = point.rows[k], body = make("tbody"), time = make("td", row.time), bar = make("div", "", { className: "bar" });
     Object.assign(bar.style, { width: `${(100 * row.seconds) / (longest || 1)}%`, background: colour(k) });
     time.append(bar);
-    const figures = [row.steps, row.bytes, row.saving].map((text) => make("td", text ?? "–", { className: "number" }));
+    const figures = [row.steps, row.bytes, searched ? row.saving : row.error].map((text) => make("td", text ?? "–", { className: "number" }));
     body.insertRow().append(make("th", variants[k], { scope: "row" }), time, ...figures);
     for (const text of row.notes) body.insertRow().append(make("td", text, { className: "note", colSpan: 5 }));
     return body;
@@ -153,7 +153,7 @@ function drawCurve(point) {
   Plotly.react("curve", [...lines, rings], {
     width: $("curve").clientWidth, height: slowest ? 380 : 120, margin: { l: 4, r: 10, t: 10, b: 4 }, font: FONT, dragmode: false,
     xaxis: { ...axis("Local steps between two exchanges, τ"), type: "log", tickvals: [...Array(18).keys()].map((k) => 2 ** k), tickformat: ",d" },
-    yaxis: { ...axis(`Time to ε (${unit})`), ...scale },
+    yaxis: { ...axis(`${title} (${unit})`), ...scale },
     showlegend: variants.length > 1, legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", itemclick: false, itemdoubleclick: false },
     annotations: slowest ? [] : [{ text: "No τ has a time here.", xref: "paper", yref: "paper", x: 0.5, y: 0.5, showarrow: false }],
   }, CONFIG);

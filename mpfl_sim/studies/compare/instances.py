@@ -10,14 +10,13 @@ import pandas as pd
 
 from mpfl_sim.base.errors import InputError, quoted
 from mpfl_sim.base.notes import Note, grouped, warning_keys, warnings_of
-from mpfl_sim.evaluation.estimate import WITH_ENDS
 from mpfl_sim.evaluation.ties import Ratio, in_order
-from mpfl_sim.results.folder import TIME, strict
+from mpfl_sim.results.folder import strict
+from mpfl_sim.results.goal import PERCENTILES, Goal
 from mpfl_sim.scenario import Scenario, override
 from mpfl_sim.studies.compare.result import Comparison, ranking_table
 
 MAX_INSTANCES = 1000
-_MEANS = ("rounds_to_epsilon", "bytes_to_epsilon", "money_to_epsilon", "energy_to_epsilon_j", "step_size")
 
 Entries = Mapping[str, Scenario]
 
@@ -55,15 +54,16 @@ def _geometric(values: pd.Series) -> Ratio:
     return Ratio(np.exp(mean), (np.exp(mean - margin), np.exp(mean + margin)))
 
 
-def _row(name: str, own: pd.DataFrame) -> dict[str, Any]:
-    missed = own[own["outcome"] != "reached"]
+def _row(goal: Goal, name: str, own: pd.DataFrame) -> dict[str, Any]:
+    missed = own[own[goal.time].isna()]
     row = (missed if len(missed) else own).iloc[0].drop(["instance", "game_seed"]).to_dict()
     if len(missed):
         seed = missed["game_seed"].iloc[0]
         where = f"It missed on {len(missed):,} of {len(own):,} instances, first at game.seed = {seed}."
-        row["advice"] = f"{where} {row['advice']}"
-    row |= {key: _geometric(own[key])[0] for key in _MEANS}
-    row |= dict(zip(WITH_ENDS, _geometric(own[TIME]).columns("").values(), strict=True))
+        row["advice"] = f"{where} {row['advice']}" if pd.notna(row["advice"]) else where
+    means = (*goal.columns("rounds", "bytes", "money", "energy"), *PERCENTILES, "step_size")
+    row |= {key: _geometric(own[key]).value for key in means} | {"share_reached": own["share_reached"].mean()}
+    row |= zip((goal.time, *goal.ends), _geometric(own[goal.time]).columns("").values(), strict=True)
     row |= _geometric(own["speedup"]).columns("speedup")
     steps = own["local_steps"]
     row["local_steps"] = int(steps.iloc[0]) if steps.notna().all() and steps.nunique() == 1 else None
@@ -71,22 +71,25 @@ def _row(name: str, own: pd.DataFrame) -> dict[str, Any]:
 
 
 def combine(comparisons: list[Comparison], seeds: list[dict[str, int]]) -> Comparison:
-    """`seeds` has each entry's `game.seed` in each. The curves and the scenario are those of the first."""
+    """`seeds` has each entry's `game.seed` in each. The curves, the times and the scenario are those of the first."""
     first, count = comparisons[0], len(comparisons)
+    goal = Goal.among(Goal.of(one.summary) for one in comparisons)
     table = pd.concat(
         [one.ranking.assign(instance=number) for number, one in enumerate(comparisons)], ignore_index=True
     )
     table.insert(0, "game_seed", [seeds[row.instance][row.name] for row in table.itertuples()])
     table.insert(0, "instance", table.pop("instance"))
-    rows = [_row(name, own) for name, own in table.groupby("name", sort=False)]
-    rows = in_order(rows, lambda row: row[TIME] or 0)
-    rows.sort(key=lambda row: (-row["instances_reached"], row["target"] != "equilibrium"))
-    times = table.pivot(index="instance", columns="name", values=TIME)
+    rows = [_row(goal, name, own) for name, own in table.groupby("name", sort=False)]
+    rows = in_order(rows, lambda row: row[goal.time] or 0)
+    rows.sort(key=lambda row: (-row["instances_reached"], goal.is_apart(row["target"])))
+    times = table.pivot(index="instance", columns="name", values=goal.time)
     for rank, row in enumerate(rows, 1):
         row |= {"rank": rank, "tied_with_next": False}
     for ahead, behind in pairwise(rows):
         ratio = _geometric(times[behind["name"]] / times[ahead["name"]])
-        ahead["tied_with_next"] = bool(ahead["target"] == behind["target"] and ratio.is_tie)
+        ahead["tied_with_next"] = bool(
+            goal.is_apart(ahead["target"]) == goal.is_apart(behind["target"]) and ratio.is_tie
+        )
 
     each = {str(number): warnings_of(one.summary) for number, one in enumerate(comparisons)}
     warnings = grouped(each, lambda numbers: f"On instance {', '.join(numbers)}")

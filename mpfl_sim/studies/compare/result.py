@@ -9,9 +9,8 @@ import pandas as pd
 from mpfl_sim.base.errors import counted, quoted
 from mpfl_sim.base.units import short
 from mpfl_sim.evaluation.ties import tied
-from mpfl_sim.results.folder import TIME
+from mpfl_sim.results.goal import Goal
 from mpfl_sim.results.stored import Stored
-from mpfl_sim.results.text import duration
 
 
 def ratio_text(ratio: float, low: float | None, high: float | None) -> str:
@@ -37,41 +36,44 @@ class Comparison(Stored):
     ranking: pd.DataFrame
     curves: pd.DataFrame
     instances: pd.DataFrame | None = None  # the ranking on each, where there were several
+    times: pd.DataFrame | None = None  # of each timeline, where some timing is random
 
     def sentences(self) -> list[str]:
-        rows = self.summary["ranking"]
+        rows, goal = self.summary["ranking"], Goal.of(self.summary)
+        time = goal.time
         pairs = [(ahead, behind) for ahead, behind in pairwise(rows) if ahead["tied_with_next"]]
         ties, count = [], self.summary.get("instances")
         evidence = "instances" if count else "trials"
         for same, remark in ((True, "take the same time"), (False, f"cannot be told apart with these {evidence}")):
-            names = [f"{quoted(a['name'])} and {quoted(b['name'])}" for a, b in pairs if tied(a[TIME], b[TIME]) == same]
+            names = [f"{quoted(a['name'])} and {quoted(b['name'])}" for a, b in pairs if tied(a[time], b[time]) == same]
             if names:
                 ties.append(f"These {remark}: {'; '.join(names)}.")
         misses = [
-            f"{quoted(row['name'])} did not reach ε ({row['outcome']}). {row['advice'] or ''}".strip()
+            f"{quoted(row['name'])} did not {goal.get_there} ({row['outcome']}). {row['advice'] or ''}".strip()
             for row in rows
-            if row["outcome"] != "reached"
+            if row[time] is None
         ]
         means = (
             [f"Figures are geometric means over {counted(count, 'instance')}, and the intervals are over those."]
             if count
             else []
         )
-        return [self._answer(), *means, *ties, *misses]
+        return [self._answer(goal), *means, *ties, *misses]
 
-    def _answer(self) -> str:
-        rows, goal = self.summary["ranking"], f"ε = {short(self.summary['epsilon'])}"
+    def _answer(self, goal: Goal) -> str:
+        rows = self.summary["ranking"]
         first, baseline = rows[0], next(row for row in rows if row["name"] == self.summary["baseline"])
-        if first["outcome"] != "reached":
-            return f"None of the {len(rows)} scenarios reached {goal}."
+        if first[goal.time] is None:
+            return f"None of the {len(rows)} scenarios {goal.reached} {goal.name}."
         place = "joint first" if first["tied_with_next"] else "first"
-        lead = f"{quoted(first['name'])} is {place} to {goal}, after {duration(first[TIME])}"
-        if first["target"] != "equilibrium":
+        end = goal.name if goal.to_epsilon else goal.reach
+        lead = f"{quoted(first['name'])} is {place} to {end}, after {goal.took(first[goal.time])}"
+        if goal.is_apart(first["target"]):
             lead += " (to fedavg's own target, not to the equilibrium)"
         if first is baseline:
             return f"{lead}. It is the baseline."
-        if baseline["outcome"] != "reached":
-            return f"{lead}; the baseline, {quoted(baseline['name'])}, did not reach it."
+        if baseline[goal.time] is None:
+            return f"{lead}; the baseline, {quoted(baseline['name'])}, did not{' reach it' if goal.to_epsilon else ''}."
         if first["speedup"] is None:
             return f"{lead}."
         speedup = ratio_text(first["speedup"], first["speedup_ci_low"], first["speedup_ci_high"])

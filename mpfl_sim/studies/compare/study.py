@@ -1,4 +1,4 @@
-"""`compare`: scenarios on the same seeds, ranked by their time to ε."""
+"""`compare`: scenarios on the same seeds, ranked by their time."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -11,22 +11,21 @@ from typing import Any
 from mpfl_sim.base.errors import InputError, quoted, suggest
 from mpfl_sim.base.notes import Note, warning_keys
 from mpfl_sim.base.progress import Show, quiet
-from mpfl_sim.evaluation.estimate import WITH_ENDS, Estimate
+from mpfl_sim.evaluation.estimate import Estimate
 from mpfl_sim.evaluation.evaluator import Evaluator, announce_length
 from mpfl_sim.evaluation.precision import Tried, refine, wants_precision
 from mpfl_sim.evaluation.ties import Ratio, in_order
 from mpfl_sim.evaluation.workers import Workers
 from mpfl_sim.results.folder import header, strict
-from mpfl_sim.results.mean_curve import mean_curves
+from mpfl_sim.results.goal import WITH_ENDS, Goal
+from mpfl_sim.results.mean_curve import mean_curves, timeline_times
 from mpfl_sim.scenario import Scenario, override
 from mpfl_sim.scenario.loading import Source, merge, read, variants_of
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.percentiles import width
 from mpfl_sim.studies.compare.instances import combine, draw_instances
 from mpfl_sim.studies.compare.result import Comparison, ranking_table
-from mpfl_sim.studies.contest import by_entry, changed, drift, require_epsilon, shared_facts
-
-_COSTS = ("rounds_to_epsilon", "bytes_to_epsilon", "money_to_epsilon", "currency", "energy_to_epsilon_j")
+from mpfl_sim.studies.contest import by_entry, changed, drift, require_goal, shared_facts, unequal_work
 
 
 def compare(
@@ -39,7 +38,7 @@ def compare(
     scheduler: str | None = None,
     progress: Show = quiet,
 ) -> Comparison:
-    """Rank several scenarios, or one and its `[variants]`, by their time to ε.
+    """Rank several scenarios, or one and its `[variants]`, by their time to ε or, without one, to the last round.
 
     `baseline` names the entry that speed-ups refer to, by default the first. `tune_step` gives each entry its
     own best step. `instances` repeats it all on so many values of `game.seed`, and gives geometric means.
@@ -88,15 +87,18 @@ def _contest(entries: dict[str, Scenario], baseline: str, evaluator: Evaluator) 
     (runs, rows), shortfall = refine(entered, attempt, "A speed-up") if precise else (attempt(None)[0], [])
     own = {name: [*run.warnings, *drift(models[name].scenario, run.run.summary)] for name, run in runs.items()}
     results = {name: run.run for name, run in runs.items()}
+    facts = shared_facts(runs[rows[0]["name"]], runs[baseline], *runs.values())
+    warnings += unequal_work(Goal.of(facts), (run.run.summary for run in runs.values() if run.reached))
     summary = {
         **header("compare", results[baseline].name),
         "baseline": baseline,
-        **shared_facts(runs[rows[0]["name"]], runs[baseline]),
+        **facts,
         "trials": max(result.summary["trials"] for result in results.values()),
         "ranking": rows,
         **warning_keys(warnings + shortfall + by_entry(own)),
     }
-    return Comparison(strict(summary), results[baseline].scenario, ranking_table(rows), mean_curves(results))
+    tables = ranking_table(rows), mean_curves(results)
+    return Comparison(strict(summary), results[baseline].scenario, *tables, times=timeline_times(results))
 
 
 def _entries(sources: list[Source], overrides: dict[str, Any]) -> dict[str, Scenario]:
@@ -127,7 +129,7 @@ def _entries(sources: list[Source], overrides: dict[str, Any]) -> dict[str, Scen
 def _level(entries: dict[str, Scenario], baseline: str) -> tuple[dict[str, Model], list[Note]]:
     """Put all on the baseline's seed and on the same trials, and say what still makes the contest uneven."""
     for scenario in entries.values():
-        require_epsilon(scenario, "compare")
+        require_goal(scenario, "compare")
     given = {name: Model.of(scenario) for name, scenario in entries.items()}
     first, seed = given[baseline], entries[baseline].seed
     # Where none is given, random timing finds its own number.
@@ -155,28 +157,30 @@ def _level(entries: dict[str, Scenario], baseline: str) -> tuple[dict[str, Model
         if model.problem.game != first.problem.game:
             warnings.append(Note("other-game", f"{both} play different games, so they have different problems."))
         if model.problem.target != first.problem.target:
-            text = (
-                f"{both} have different targets, as fedavg seeks no equilibrium. There is no speed-up between them, "
-                "and fedavg ranks after those that reached the equilibrium."
+            text = f"{both} have different targets, as fedavg seeks no equilibrium. " + (
+                "There is no speed-up between them, and fedavg ranks after those that reached the equilibrium."
+                if model.stop.epsilon
+                else "Their final errors do not compare."
             )
             warnings.append(Note("other-target", text))
     return models, warnings
 
 
 def _ranking(runs: dict[str, Estimate], baseline: str) -> list[dict[str, Any]]:
+    goal = runs[baseline].goal
+    apart = {name: goal.is_apart(run.run.target) for name, run in runs.items()}
+
     def speedup(name: str, over: str) -> Ratio:
-        return runs[over].over(runs[name]) if runs[name].run.target == runs[over].run.target else Ratio()
+        return runs[over].over(runs[name]) if apart[name] == apart[over] else Ratio()
 
     def figure(name: str) -> float:
         run = runs[name]
         return run.time if run.reached else inf if run.outcome == "diverged" else run.run.final_error
 
-    order = sorted(
-        in_order(runs, figure), key=lambda name: (not runs[name].reached, runs[name].run.target != "equilibrium")
-    )
+    order = sorted(in_order(runs, figure), key=lambda name: (not runs[name].reached, apart[name]))
     return [
         {"rank": rank, "name": name}
-        | runs[name].figures("outcome", *WITH_ENDS, *_COSTS)
+        | runs[name].figures("outcome", *WITH_ENDS, *goal.columns("rounds", "bytes", "money", "energy"), "currency")
         | speedup(name, baseline).columns("speedup")
         | runs[name].figures("local_steps", "step_size", "target", "advice")
         | {"tied_with_next": behind != name and speedup(name, behind).is_tie}

@@ -16,16 +16,27 @@ _UNKNOWN_ROUNDS = 300
 _POINT_S, _CHECKS_S, _PLAYER_S, _UPDATE_S = 0.2, 0.5, 0.02, 3e-3
 _SAMPLES = 6
 _TIMELINES = 4  # times as long, under random timing
+_PLAYED_S, _LONGEST_RUN_S = 3e-3, 20  # for each update of a run on its hundred timelines, and that run's budget
 
 
 def _seconds(model: Model) -> tuple[float, bool]:
     """For one point, and whether that rests on a guess at its rounds."""
     always = _POINT_S + _CHECKS_S * (model.scenario.network.kind.checked)
+    if not model.stop.epsilon:
+        return always + _on_timelines(model, model.stop.rounds), False
     if shares_rounds(model):
         return always + _PLAYER_S * model.game.players, False
     found = forecast_step(model, [1] * model.game.players)
     rounds = min(found[1].expected if found else _UNKNOWN_ROUNDS, model.stop.rounds)
-    return always + _UPDATE_S * rounds * model.game.players * (_TIMELINES if model.own_timelines else 1), not found
+    search = _UPDATE_S * rounds * model.game.players * (_TIMELINES if model.own_timelines else 1)
+    return always + search + 2 * _on_timelines(model, rounds), not found  # at the best τ, and at 1
+
+
+def _on_timelines(model: Model, rounds: float) -> float:
+    if not model.own_timelines:
+        return 0.0
+    hundred = _PLAYED_S * rounds * model.game.players
+    return hundred * model.stop.trials / 100 if model.stop.trials else min(hundred, _LONGEST_RUN_S)
 
 
 def announce_grid(models: Sequence[Model], jobs: int) -> None:

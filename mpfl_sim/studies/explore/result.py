@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from mpfl_sim.base.errors import counted, printable
 from mpfl_sim.base.units import Bytes, short
+from mpfl_sim.results.goal import Goal
 from mpfl_sim.results.gridded import Gridded, label
-from mpfl_sim.results.text import duration
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,7 +17,10 @@ TOLERANCE = 0.1  # of an estimate, against a full run
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Exploration(Gridded):
-    """`results` has a row for each point and variant, at its best τ and step. `curves` has their times at other τ."""
+    """`results` has a row for each point and variant, at its best τ and step, or without an ε at its own.
+
+    `curves` has their times at other τ.
+    """
 
     command = "explore"
 
@@ -26,12 +29,14 @@ class Exploration(Gridded):
     def sentences(self) -> list[str]:
         summary, best = self.summary, self.summary["best"]
         several = len(summary["variants"]) > 1
-        lines = [answer(best, several), f"That is at {label({key: best[key] for key in summary['keys']})}."]
+        lines = [
+            answer(Goal.of(summary), best, several),
+            f"That is at {label({key: best[key] for key in summary['keys']})}.",
+        ]
         lines += filter(
             None, (best["advice"], best["baseline_advice"] and f"τ = 1 misses ε. {best['baseline_advice']}")
         )
-        counts = ", ".join(f"{count:,} {outcome}" for outcome, count in summary["outcomes"].items())
-        lines.append(f"{counted(summary['points'], 'point')}, {counted(len(self.results), 'row')}: {counts}.")
+        lines.append(f"{counted(summary['points'], 'point')}, {counted(len(self.results), 'row')}: {self._tally()}.")
         if several and summary["wins"]:
             wins = ", ".join(f'"{printable(name)}" at {count:,}' for name, count in summary["wins"].items())
             lines.append(f"The quickest variant is {wins}.")
@@ -50,25 +55,30 @@ def steps_text(row: Mapping[str, Any]) -> str:
     return f"τ = {row['local_steps']:,.0f}" if row["local_steps"] else "its own schedule of τ"
 
 
-def answer(row: Mapping[str, Any], named: bool) -> str:
+def answer(goal: Goal, row: Mapping[str, Any], named: bool) -> str:
     """For a point, from the row that leads there."""
-    goal, variant = f"ε = {short(row['epsilon'])}", f'"{printable(row["variant"])}"'
+    goal = goal._replace(epsilon=row["epsilon"]) if goal.to_epsilon else goal._replace(rounds=row["rounds"])
+    variant = f'"{printable(row["variant"])}"'
     if row["outcome"] == "pending":
         return "This point is not computed yet."
     if row["outcome"] == "failed":
         return "This point could not be computed."
-    if row["outcome"] != "reached":
-        return f"No {'variant' if named else 'τ and step that the search tried'} reaches {goal} here."
+    if row[goal.time] is None:
+        tried = "τ and step that the search tried" if goal.to_epsilon else "run"
+        return f"No {'variant' if named else tried} {goal.reaches} here."
     about = "about " if row["method"] == "forecast" else ""
+    cost = f"{about}{goal.took(row[goal.time])} and {Bytes(row[goal.column('bytes')]).human()}"
+    if not goal.to_epsilon:
+        who = f"{variant} is the quickest: it" if named else "It"
+        return f"{who} {goal.reaches} in {cost}, at an error of {short(row['final_error'])}."
     use = f"{variant} with {steps_text(row)}" if named else steps_text(row)
-    cost = f"{about}{duration(row['time_to_epsilon_s'])} and {Bytes(row['bytes_to_epsilon']).human()}"
     if row["local_steps"] == 1:
         saving = "and more local steps do not pay"
     elif row["speedup"] is None:
         saving = "which τ = 1 does not"
     else:
         saving = f"{short(row['speedup'])}× as fast as with τ = 1"
-    return f"Use {use}: it reaches {goal} in {cost}, {saving}."
+    return f"Use {use}: it {goal.reaches} in {cost}, {saving}."
 
 
 def trust(summary: Mapping[str, Any]) -> str:

@@ -19,13 +19,13 @@ from mpfl_sim.evaluation.jobs import own_code
 from mpfl_sim.evaluation.point_store import point_key
 from mpfl_sim.evaluation.ties import in_order
 from mpfl_sim.evaluation.workers import Workers
-from mpfl_sim.results.folder import TIME, header
+from mpfl_sim.results.folder import header
 from mpfl_sim.results.gridded import Row, label
 from mpfl_sim.scenario import Scenario, override
 from mpfl_sim.scenario.loading import Source, covers, flatten, merge, read
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.schema import value_list
-from mpfl_sim.studies.contest import SEARCHED, require_epsilon
+from mpfl_sim.studies.contest import SEARCHED, has_goal, require_goal
 from mpfl_sim.studies.explore.axes import default_grid, own_places, real_values, without_idle_factors
 from mpfl_sim.studies.explore.commands import run_command
 from mpfl_sim.studies.explore.length import announce_grid
@@ -77,13 +77,14 @@ class _Planned:
         progress: Show,
     ) -> None:
         grid = {key: value_list(key, values) for key, values in extra.items()}
-        for key in (key for name, values in grid.items() for key in _searched({name: values[0]})):
+        base, to_epsilon = self._read(source, grid, overrides)
+        self.base = base
+        for key in (key for name, values in grid.items() if to_epsilon for key in _searched({name: values[0]})):
             raise InputError("explore searches this key itself. To try given values, use sweep.", printable(key))
-        self.base = base = self._read(source, grid, overrides)
         self.grid = grid = grid or default_grid(base)
         # The default axes go around a factor that was set, where --vary and --set of one key are an error.
         self._fixed = {key: value for key, value in flatten(overrides).items() if extra or key not in grid}
-        searching = merge(self._fixed, {"sweep": None, "algorithm.step_size": "tuned"})
+        searching = merge(self._fixed, {"sweep": None}, {"algorithm.step_size": "tuned"} if to_epsilon else {})
         self.plan = planned = plan(source, grid, searching, progress)
         self.variants = list(base.variants) or [_ONLY_VARIANT]
         self._values = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
@@ -102,7 +103,7 @@ class _Planned:
         for place in range(len(self._values)):
             rivals = [(point, Model.of(point.scenario)) for point in planned.points[place :: len(self._values)]]
             for point, model in rivals:
-                self.facts.append(self._facts(point, model, rivals[0][1]))
+                self.facts.append(self._facts(point, model, rivals[0][1], to_epsilon))
                 self.models.append(model := without_idle_factors(model))
                 task, digest = partial(survey, memories.setdefault(model.learning.key, uuid4().hex)), point_key(model)
                 self.points.append(
@@ -110,34 +111,39 @@ class _Planned:
                 )
 
     @staticmethod
-    def _read(source: Source, grid: Mapping[str, list[Any]], overrides: Mapping[str, Any]) -> Scenario:
-        """A scenario may leave a required key to its grid, ε too."""
+    def _read(source: Source, grid: Mapping[str, list[Any]], overrides: Mapping[str, Any]) -> tuple[Scenario, bool]:
+        """With whether there is an ε. A scenario may leave a required key to its grid, ε too."""
         firsts = merge({key: values[0] for key, values in grid.items()}, overrides)
         try:
             base = read(source, overrides)
         except InputError:
             base = read(source, firsts)
-        require_epsilon(base if base.stop.epsilon else read(source, firsts), "explore")
-        return base
+        stops = {key: value for key, value in flatten(firsts).items() if covers("stop", key)}
+        require_goal(first := override(base, stops), "explore")
+        return base, bool(first.stop.epsilon)
 
     def _unused(self, overrides: Mapping[str, Any]) -> Iterator[Note]:
         if self.base.sweep and self.base.sweep != self.grid:
             yield Note("no-effect", "explore does not use the scenario's [sweep]. Its own axes come from --vary.")
-        if keys := _searched(overrides):
+        searching = self.plan.goal.to_epsilon
+        if searching and (keys := _searched(overrides)):
             yield Note(
                 "no-effect", f"explore searches τ and the step itself, whatever {' and '.join(keys)} was set to."
             )
-        if names := [name for name, changes in self.base.variants.items() if _searched(changes)]:
+        if names := [name for name, changes in self.base.variants.items() if searching and _searched(changes)]:
             yield Note("no-effect", f"explore searches τ and the step itself, whatever variant {listed(names)} sets.")
         if any(own_code(point.scenario) for point in self.plan.points) and not plugins_in_use():
             text = "The commands need your own method or game. Put it in a file, and add --plugin FILE.py."
             yield Note("no-plugin", text)
 
     @staticmethod
-    def _facts(point: Point, model: Model, first: Model) -> Row:
-        if model.learning.start_error <= (epsilon := require_epsilon(point.scenario, "explore")):
+    def _facts(point: Point, model: Model, first: Model, to_epsilon: bool) -> Row:
+        epsilon, where = model.stop.epsilon, f"{point.scenario._source}, at the point {label(point.cells)}"
+        if bool(epsilon) != to_epsilon or not has_goal(point.scenario):
+            raise InputError("all points must have an ε, or all a number of rounds and no ε.", "stop", where)
+        if epsilon and model.learning.start_error <= epsilon:
             problem = "the error starts under ε, so there is nothing to explore. Lower it."
-            raise InputError(problem, "stop.epsilon", f"{point.scenario._source}, at the point {label(point.cells)}")
+            raise InputError(problem, "stop.epsilon", where)
         rival = model.problem == first.problem
         return {"variant": _ONLY_VARIANT, **point.cells, "epsilon": epsilon, "rival": rival, **real_values(model)}
 
@@ -155,12 +161,14 @@ def _confirm(planned: _Planned, table: Grid[Exploration], workers: Workers, prog
     The least τ lies nearest the noise floor. The greatest would be the most expensive to run, and the safest.
     """
     rows, count = table.progress.rows, len(planned.variants)
+    if not (goal := planned.plan.goal).to_epsilon:  # each row is such a run
+        return []
     reached = [number for number, row in enumerate(rows) if row["outcome"] == "reached"]
     at_home = [number for number in reached if number // count == planned.home]
-    chosen = in_order(at_home, lambda number: rows[number][TIME])[:1]
+    chosen = in_order(at_home, lambda number: rows[number][goal.time])[:1]
     others = [number for number in reached if number not in chosen]
     others = [number for number in others if rows[number]["method"] == "forecast"] or others
-    others.sort(key=lambda number: (rows[number]["local_steps"] or math.inf, rows[number][TIME]))
+    others.sort(key=lambda number: (rows[number]["local_steps"] or math.inf, rows[number][goal.time]))
     chosen = list(dict.fromkeys(chosen + others[:1] + others[len(others) // 2 :][:1]))
 
     models = [Model.of(override(planned.points[number].scenario, rows[number]["settings"])) for number in chosen]
@@ -168,9 +176,9 @@ def _confirm(planned: _Planned, table: Grid[Exploration], workers: Workers, prog
     runs.compute(workers, lambda text: progress(f"Confirming by full runs. {text}"))
     return [
         {key: planned.facts[number][key] for key in (*planned.grid, "variant")}
-        | {key: rows[number][key] for key in ("local_steps", "step_size", "method", TIME)}
-        | {"run_outcome": run["outcome"], "run_time_s": (time := run.get(TIME))}
-        | {"error": None if time is None else (rows[number][TIME] - time) / (time or 1)}
+        | {key: rows[number][key] for key in ("local_steps", "step_size", "method", goal.time)}
+        | {"run_outcome": run["outcome"], "run_time_s": (time := run.get(goal.time))}
+        | {"error": None if time is None else (rows[number][goal.time] - time) / (time or 1)}
         for number, run in zip(chosen, runs.rows, strict=True)
     ]
 
@@ -189,5 +197,5 @@ def _result(planned: _Planned, confirmations: list[Row], answers: list[Row], fac
         )
     facts = header("explore", planned.plan.name) | facts | warning_keys(warnings + planned.warnings)
     facts |= {"keys": keys, "grid": {key: as_cells(values) for key, values in planned.grid.items()}}
-    facts |= {"variants": planned.variants, "confirmations": confirmations}
+    facts |= {"variants": planned.variants, "confirmations": confirmations, "goal": planned.plan.goal._asdict()}
     return tabulate(facts, planned.plan.saved, rows, planned.home)

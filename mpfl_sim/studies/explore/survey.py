@@ -11,18 +11,21 @@ from mpfl_sim.base.errors import counted
 from mpfl_sim.base.notes import Note, warning_keys
 from mpfl_sim.base.progress import Show
 from mpfl_sim.evaluation.confirm import confirm
-from mpfl_sim.evaluation.estimate import WITH_ENDS, Estimate
+from mpfl_sim.evaluation.estimate import Estimate
 from mpfl_sim.evaluation.evaluator import Evaluator, shares_rounds
 from mpfl_sim.evaluation.local_steps import NEAR, Candidate, Search, pick
 from mpfl_sim.results.folder import strict
+from mpfl_sim.results.goal import WITH_ENDS
 from mpfl_sim.results.gridded import Row
 from mpfl_sim.results.text import headline
 from mpfl_sim.scenario import override
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.warnings import scenario_warnings
+from mpfl_sim.studies.contest import WORK
 
 _FINEST = 1.25  # between two τ
 _BEYOND = 4  # the curve goes on to so many times the best τ
+_CURVE_TIMELINES = 16
 
 
 @lru_cache(maxsize=64)
@@ -35,12 +38,18 @@ def survey(memory: str, model: Model, show: Show) -> Row:
     """Points that name the same `memory` must differ only in how long things take."""
     evaluator = _evaluator(memory)
     evaluator.show = show
+    if not model.stop.epsilon:
+        ran = evaluator.run(model)
+        return strict(_row(ran, list(ran.warnings)) | {"work": ran.figures(*WORK)})
 
     def measure(candidate: Candidate, closely: bool) -> Estimate:
         """`closely` for a row of the table, and otherwise for the curve."""
         if not candidate.local_steps:  # a schedule of τ may be laid out over the budget
             return _run(candidate, evaluator, model)
         own = Model.of(override(model.scenario, candidate.settings))
+        if own.own_timelines and not closely:
+            few = max(_CURVE_TIMELINES, own.stop.fewest_timelines)
+            own = own.with_trials(min(own.stop.trials or few, few), own.draws)
         return evaluator.estimate(own, run=partial(_run, candidate), pace=None if closely else candidate)
 
     def warnings(found: Estimate) -> list[Note]:
@@ -52,24 +61,26 @@ def survey(memory: str, model: Model, show: Show) -> Row:
     found = {c: measure(c, c in (proposed, plain)) for c in _shortlist(candidates, proposed, shares_rounds(model))}
     # A small lead on the reported seed may be luck, and does not overturn the search.
     if NEAR * found[rival := min(found, key=lambda c: found[c].time)].time < found[proposed].time:
-        found[proposed := rival] = measure(rival, True)
+        found[rival] = measure(rival, True)
+        proposed = min(rival, proposed, key=lambda c: found[c].time)
     baseline = found[plain]
     best = baseline if baseline.time <= found[proposed].time < math.inf else found[proposed]
     own = warnings(best)
     further = [note.text for note in dict.fromkeys(warnings(baseline)) if note not in own] if best.reached else []
-    row = {
-        **best.figures("local_steps", "step_size", *WITH_ENDS, "bytes_to_epsilon", "rounds_to_epsilon"),
-        **best.figures("method", "outcome", "advice"),
+    row = _row(best, own) | {
         "baseline_time_s": baseline.time,
         "speedup": (baseline.time / best.time if best.time else 1.0) if best.reached else None,
         "baseline_method": baseline.method,
         "baseline_advice": baseline.advice if best.reached else None,
-        **warning_keys(own),
         "baseline_warnings": " ".join(further) or None,
-        "settings": best.settings,
         "curve": [[point.local_steps, point.time, point.method] for point in found.values()],
     }
     return strict(row)
+
+
+def _row(best: Estimate, warnings: list[Note]) -> Row:
+    keys = "local_steps", "step_size", *WITH_ENDS, *best.goal.columns("bytes", "rounds"), "method", "outcome", "advice"
+    return best.figures(*keys) | warning_keys(warnings) | {"settings": best.settings}
 
 
 def _shortlist(candidates: list[Candidate], best: Candidate, cheap: bool) -> list[Candidate]:

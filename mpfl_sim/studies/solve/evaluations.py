@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import combinations, pairwise
 from typing import Any
@@ -15,11 +16,11 @@ from mpfl_sim.evaluation.confirm import confirm
 from mpfl_sim.evaluation.estimate import Estimate
 from mpfl_sim.evaluation.evaluator import Evaluator
 from mpfl_sim.evaluation.local_steps import Search, pick
-from mpfl_sim.results.folder import TIME
+from mpfl_sim.results.goal import WITH_ENDS
 from mpfl_sim.scenario import Scenario
 from mpfl_sim.scenario.loading import merge
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.studies.contest import changed, imprecise, level_trials, require_epsilon
+from mpfl_sim.studies.contest import changed, imprecise, level_trials, require_goal
 from mpfl_sim.studies.solve.unknown import Unknown
 
 Sides = Mapping[str, Mapping[str, Any]]  # the changes that make each variant. A target time has one, with no name
@@ -55,9 +56,12 @@ class Evaluations:
 
     def _check_level(self, first: Model, second: Model) -> list[Note]:
         names = " and ".join(map(quoted, self._sides))
-        require_epsilon(first.scenario, "solve")
+        for model in (first, second):
+            require_goal(model.scenario, "solve")
         if (first.problem.goal, first.problem.target) != (second.problem.goal, second.problem.target):
-            raise InputError(f"{names} differ in their ε or their target, so their times do not compare. Level them.")
+            raise InputError(
+                f"{names} differ in their ε, percentile or target, so their times do not compare. Level them."
+            )
         other_game = Note("other-game", f"{names} play different games, so they have different problems.")
         return [] if first.problem == second.problem else [other_game]
 
@@ -103,8 +107,8 @@ class Evaluations:
 
     def in_full(self, side: str, value: float) -> Estimate:
         """The whole run behind a time, with its interval and its warnings."""
-        if result := self._found[side, value].result:
-            return Estimate.of(result)
+        if (found := self._found[side, value]).result:
+            return replace(Estimate.of(found.run), learning=found.learning)
         self.runs += 1
         return self._evaluator.run(self._at(side, value), self._task(side, value))
 
@@ -116,16 +120,19 @@ class Evaluations:
         pairs = list(combinations((found.time for found in self._along(side).values()), 2))
         return any(b > a * (1 + noise) for a, b in pairs) and any(a > b * (1 + noise) for a, b in pairs)
 
+    def cut_short(self, side: str, value: float, short_of: float) -> bool:
+        """Whether the budget ended that run before `short_of` seconds, so that it might yet have been in time."""
+        found = self._found[side, value]
+        return not found.reached and found.outcome == "budget" and found.run.time_s < short_of
+
     def misses(self, short_of: float) -> list[Note]:
-        """A run that the budget ended before `short_of` seconds might yet have reached ε in time."""
         warnings = []
         for side in self._sides:
-            if missed := {value: found.run for value, found in self._along(side).items() if not found.reached}:
+            if missed := {value: found for value, found in self._along(side).items() if not found.reached}:
                 first, where = next(iter(missed.values())), ", ".join(map(self.unknown.text, missed))
-                who = quoted(side) if side else "The run"
-                text = f"{who} did not reach ε at {where} ({first.outcome}), which counts as taking for ever."
-                cut = any(run.outcome == "budget" and run.time_s < short_of for run in missed.values())
-                if cut:
+                text = f"{quoted(side) if side else 'The run'} did not {first.goal.get_there} at {where}"
+                text += f" ({first.outcome}), which counts as taking for ever."
+                if cut := any(self.cut_short(side, value, short_of) for value in missed):
                     text += " The budget ended it, so the answer may be wrong."
                 warnings.append(Note("cut-short" if cut else "missed", f"{text} {first.advice or ''}".strip()))
         return warnings
@@ -133,7 +140,10 @@ class Evaluations:
     def table(self) -> pd.DataFrame:
         rows = [
             {"value": value, "setting": self.unknown.text(value), "name": side or None, "outcome": found.outcome}
-            | {TIME: found.time, "rounds_to_epsilon": found.rounds or math.nan}
+            | {
+                key: math.nan if figure is None else figure
+                for key, figure in found.figures(*WITH_ENDS, *found.goal.columns("rounds")).items()
+            }
             | {"local_steps": max(self._local_steps[side, value]), "step_size": found.step_size}
             for side in self._sides
             for value, found in self._along(side).items()

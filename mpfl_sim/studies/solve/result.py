@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from mpfl_sim.base.errors import counted, printable, quoted
-from mpfl_sim.base.units import short
+from mpfl_sim.results.goal import Goal
 from mpfl_sim.results.stored import Stored
 from mpfl_sim.results.text import duration
 from mpfl_sim.studies.solve.unknown import describe_value
@@ -25,8 +25,11 @@ class Solution(Stored):
         return "name", "setting"
 
     def sentences(self) -> list[str]:
-        summary = self.summary
-        lines = self._break_even() if summary["variants"] else self._target()
+        summary, goal = self.summary, Goal.of(self.summary)
+        if summary["outcome"] == "budget":
+            lines = self._cut_short(goal)
+        else:
+            lines = self._break_even(goal) if summary["variants"] else self._target(goal)
         low, high = summary["value_ci"] or (None, None)
         if low is not None and high is not None and low < high:
             lines.append(f"The value's 95% interval is {self._text(low)} to {self._text(high)}.")
@@ -43,36 +46,46 @@ class Solution(Stored):
         low, high = map(self._text, self.summary["between"])
         return f"{printable(self.summary['key'])} from {low} to {high}"
 
-    def _target(self) -> list[str]:
+    def _cut_short(self, goal: Goal) -> list[str]:
+        time, setting = (self.summary["nearest"][key] for key in (goal.time, "setting"))
+        lines = [f"There is no answer for {self._range()}: the budget ended runs before they could decide it."]
+        if time is not None and time <= (self.summary["target_s"] or 0):
+            lines.append(f"{setting} does meet the time, in {goal.took(time)}.")
+        return [*lines, f"Raise {'stop.rounds or stop.time' if goal.to_epsilon else 'stop.time'}."]
+
+    def _target(self, goal: Goal) -> list[str]:
         summary = self.summary
-        goal = f"ε = {short(summary['epsilon'])} within {duration(summary['target_s'])}"
+        if summary["key"] in ("stop.epsilon", "stop.rounds"):
+            goal = goal._replace(epsilon=None, rounds=None)
+        within = f"within {goal.took(summary['target_s'])}"
         if summary["outcome"] == "found":
             bound = "at most" if summary["meets"] == "below" else "at least"
             return [
-                f"To reach {goal}, {printable(summary['key'])} must be {bound} {summary['setting']}."
+                f"To {goal.reach} {within}, {printable(summary['key'])} must be {bound} {summary['setting']}."
                 if summary["monotone"]
-                else f"{printable(summary['key'])} = {summary['setting']} just reaches {goal}.",
-                f"There it takes {duration(summary['time_to_epsilon_s'])}.",
+                else f"{printable(summary['key'])} = {summary['setting']} just {goal.reaches} {within}.",
+                f"There it takes {duration(summary[goal.time])}.",
             ]
         nearest, always = summary["nearest"], summary["outcome"] == "always"
-        time = nearest["time_to_epsilon_s"]
+        time = nearest[goal.time]
         return [
-            f"{'Every' if always else 'No'} value tried of {self._range()} reaches {goal}.",
+            f"{'Every' if always else 'No'} value tried of {self._range()} {goal.reaches} {within}.",
             f"The {'slowest' if always else 'quickest'} is {nearest['setting']}, which takes {duration(time)}."
             if time is not None
-            else "None reaches ε at all.",
+            else f"None {Goal(goal.end).reaches} at all.",
         ]
 
-    def _break_even(self) -> list[str]:
-        summary = self.summary
+    def _break_even(self, goal: Goal) -> list[str]:
+        summary, end = self.summary, goal.name if goal.to_epsilon else goal.reach
         below, above = quoted(summary["winner_below"]), quoted(summary["winner_above"])
         if summary["outcome"] == "found":
             return [
                 f"{below} is faster below {printable(summary['key'])} = {summary['setting']}, and {above} above it.",
-                f"There the faster takes {duration(summary['time_to_epsilon_s'])} to ε = {short(summary['epsilon'])}.",
+                f"There the faster takes {goal.took(summary[goal.time])} to {end}.",
             ]
         names = " and ".join(map(quoted, summary["variants"]))
         if summary["winner_below"] is not None:
-            return [f"{names} do not change places for {self._range()}: {below} is never the slower."]
-        verdict = "miss ε" if summary["nearest"]["time_to_epsilon_s"] is None else "take the same time"
+            return [f"{names} do not change places for {self._range()}: {below} is never the slower{goal.at}."]
+        missed = "miss ε" if goal.to_epsilon else "fail to finish"
+        verdict = missed if summary["nearest"][goal.time] is None else "take the same time"
         return [f"{names} both {verdict} at every value tried of {self._range()}."]

@@ -8,17 +8,18 @@ from mpfl_sim.base.errors import InputError, at_key, printable, quoted, suggest
 from mpfl_sim.base.migration import drift
 from mpfl_sim.base.notes import Note, warning_keys
 from mpfl_sim.base.progress import Show, quiet
-from mpfl_sim.evaluation.estimate import WITH_INTERVAL, Estimate
+from mpfl_sim.evaluation.estimate import Estimate
 from mpfl_sim.evaluation.evaluator import Evaluator
 from mpfl_sim.evaluation.threshold import Threshold
 from mpfl_sim.evaluation.workers import Workers
 from mpfl_sim.results.folder import header, strict
+from mpfl_sim.results.goal import WITH_INTERVAL, Goal
 from mpfl_sim.results.text import duration
 from mpfl_sim.scenario import Scenario
 from mpfl_sim.scenario.loading import Source, covers, read, variants_of
 from mpfl_sim.simulation.percentiles import width
 from mpfl_sim.spec import read_period
-from mpfl_sim.studies.contest import SEARCHED, by_entry, shared_facts
+from mpfl_sim.studies.contest import SEARCHED, by_entry, shared_facts, unequal_work
 from mpfl_sim.studies.solve.evaluations import Evaluations, Sides, plausible
 from mpfl_sim.studies.solve.result import Solution
 
@@ -40,7 +41,7 @@ def solve(
     scheduler: str | None = None,
     progress: Show = quiet,
 ) -> Solution:
-    """Find the value of a dotted key, `between` two ends, at which ε is just reached in `time`.
+    """Find the value of a dotted key, `between` two ends, at which ε, or else the last round, just comes in `time`.
 
     With `break_even` instead, find where those two variants change places. `tune` gives each value its own best τ
     and step. `overrides` apply to all, as in `load`. `jobs` and `scheduler` are as in `sweep`.
@@ -59,11 +60,12 @@ def solve(
     tried.evaluate(tried.unknown.span.scan())
     answer, runs, warnings = _break_even(tried, *sides) if target is None else _meet(tried, target)
 
-    first, span, checks = (
-        next(iter(runs.values())),
-        tried.unknown.span,
+    first, span = next(iter(runs.values())), tried.unknown.span
+    facts, checks = (
+        shared_facts(first, first, *runs.values()),
         {name: run.run.packet_check for name, run in runs.items()},
     )
+    warnings += unequal_work(Goal.of(facts), (run.run.summary for run in runs.values() if run.reached))
     summary = {
         **header("solve", base.name),
         **dict.fromkeys(("outcome", "value", "setting", "value_ci", *WITH_INTERVAL)),
@@ -74,7 +76,7 @@ def solve(
         "variants": None if break_even is None else list(sides),
         "tuned": tune,
         **answer,
-        **shared_facts(first, first),
+        **facts,
         "packet_check": checks if break_even else checks[""],
         "trials": max(run.run.summary["trials"] for run in runs.values()),
         "runs": tried.runs,
@@ -128,6 +130,8 @@ def _meet(tried: Evaluations, target: float) -> _Answer:
         )
         warnings.append(Note("not-monotone", text))
     answer: dict[str, Any]
+    if (bracket or gaps[value] > 0) and any(tried.cut_short("", end, target) for end in bracket or gaps):
+        return {"outcome": "budget", "nearest": _at(tried, value, result), "monotone": monotone}, {"": result}, warnings
     if not bracket:
         if low and low <= target <= (high or math.inf):
             there = tried.unknown.text(value)
@@ -140,7 +144,7 @@ def _meet(tried: Evaluations, target: float) -> _Answer:
     interval, unsure = _uncertainty(tried, search, bracket, value, bounds)
     if time < 0.98 * target and not search.span.whole and search.span.closed(*bracket):
         beyond = (1 + max(map(gaps.__getitem__, bracket))) * target
-        after = duration(beyond) if beyond < math.inf else "never reaching ε"
+        after = duration(beyond) if beyond < math.inf else "for ever"
         unsure.append(Note("jump", f"The time jumps at this value, from {duration(time)} to {after}. Leave a margin."))
     answer = {"outcome": "found", **_at(tried, value, result), "value_ci": interval, "monotone": monotone}
     return answer | {"meets": "below" if value == bracket[0] else "above"}, {"": result}, unsure + warnings
@@ -164,6 +168,10 @@ def _break_even(tried: Evaluations, first: str, second: str) -> _Answer:
     bounds = (ratio / interval[1] - 1, ratio / interval[0] - 1) if ratio and interval and random else None
     there = _at(tried, value, min(results.values(), key=lambda result: result.time))
     answer: dict[str, Any]
+    pairs = (first, second), (second, first)
+    if any(tried.cut_short(side, end, tried.time(other, end)) for end in bracket or gaps for side, other in pairs):
+        answer = {"outcome": "budget", "winner_below": None, "winner_above": None, "nearest": there}
+        return answer | {"monotone": True}, results, warnings
     if not bracket:
         best = next(filter(None, map(winner, gaps)), None)
         if best and bounds and gaps[value] and bounds[0] <= gaps[value] <= bounds[1]:

@@ -15,18 +15,21 @@ from mpfl_sim.base.notes import Note
 from mpfl_sim.base.progress import Show
 from mpfl_sim.evaluation.grid import Point
 from mpfl_sim.evaluation.point_store import point_key
+from mpfl_sim.results.goal import Goal
 from mpfl_sim.results.gridded import label
 from mpfl_sim.scenario import Scenario, override
+from mpfl_sim.scenario.learning import fingerprint
 from mpfl_sim.scenario.loading import Source, covers, flatten, from_here, key_parts, read, variants_of
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.saving import SavedScenario, without_code
 from mpfl_sim.scenario.schema import value_list
 from mpfl_sim.spec import read_file, to_document
-from mpfl_sim.studies.contest import changed
+from mpfl_sim.studies.contest import changed, has_goal
 from mpfl_sim.studies.values import as_cells, written
 
 MAX_POINTS = 20_000
 Grid = dict[str, list[Any]]
+_LEARNING = "game", "algorithm", "stop", "seed", "trials", "draws", "precision", "name", "output"
 
 
 class Plan(NamedTuple):
@@ -35,6 +38,8 @@ class Plan(NamedTuple):
     saved: SavedScenario
     warnings: list[Note]
     same_problem: bool  # whether all points have one game and one ε
+    goal: Goal
+    timed: bool  # whether their times decide, and not their final errors
 
 
 def plan(
@@ -53,7 +58,7 @@ def plan(
     bare = override(base, {"sweep": None, "variants": None})
     columns = {key: list(zip(as_cells(values), values, strict=True)) for key, values in grid.items()}
     combos = list(product(variants or [""], *columns.values()))
-    points, problems = list[Point](), set()
+    points, problems, goals, deployments = list[Point](), set(), set(), set()
     files: dict[str, bytes] = dict(SavedScenario.of(Model.of(bare)).files)
     for variant, *chosen in combos:
         progress(f"Checked {len(points):,} of {len(combos):,} points")
@@ -66,8 +71,14 @@ def plan(
         model = changed(bare, changes, f"at the point {label(cells)}")
         points.append(Point(cells, model.scenario, point_key(model)))
         problems.add((model.problem.game, model.problem.goal))
+        goals.add(Goal.asked(model))
+        if not model.stop.epsilon:
+            others = {key: value for key, value in model.scenario if key not in _LEARNING}
+            deployments.add((fingerprint(others), model.stop.percentile))
         files |= SavedScenario.of(model).files
-    return Plan(base.name, points, _saved(bare, grid, variants, files), _surprises(grid, variants), len(problems) == 1)
+    goal, saved = Goal.among(goals), _saved(bare, grid, variants, files)
+    timed = goal.to_epsilon or (len(deployments) > 1 and all(has_goal(point.scenario) for point in points))
+    return Plan(base.name, points, saved, _surprises(grid, variants), len(problems) == 1, goal, timed)
 
 
 def _set_by(key: str, values: list[Any]) -> set[str]:

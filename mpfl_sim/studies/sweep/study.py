@@ -37,10 +37,10 @@ def sweep(
     workers, planned = Workers(jobs, scheduler), plan(scenario, grid or {}, overrides or {}, progress)
 
     def tabulate(summaries: list[Row], facts: Row) -> Sweep:
-        facts = header("sweep", planned.name) | facts | {"same_problem": planned.same_problem}
-        return Sweep.of(facts, planned.saved, [point.cells for point in planned.points], summaries).warned(
-            planned.warnings
-        )
+        facts = header("sweep", planned.name) | facts
+        facts |= {"goal": planned.goal._asdict(), "same_problem": planned.same_problem}
+        cells = [point.cells for point in planned.points]
+        return Sweep.of(facts, planned.saved, cells, summaries, planned.timed).warned(planned.warnings)
 
     table = Grid(Sweep, planned.points, planned.saved, tabulate, None if out is None else expanded(out), force)
     with table.kept_on_failure():

@@ -39,7 +39,7 @@ def list_choices(
     scenario = base.scenario
     axes = [[("", {}), *variants.items()]]
     for key, given in choose.items():
-        if key.startswith(SEARCHED):
+        if base.stop.epsilon and key.startswith(SEARCHED):
             raise InputError("tune searches this key itself. To try given values, use sweep.", printable(key))
         values = value_list(key, given)
         axes.append([(f"{key} = {cell}", {key: value}) for cell, value in zip(as_cells(values), values, strict=True)])
@@ -52,8 +52,8 @@ def list_choices(
     for parts in product(*axes):
         label = ", ".join(name for name, _ in parts if name)
         changes = merge(*(part for _, part in parts))
-        # The step is replaced later, so it need not suit this choice.
-        tried = changes | {"algorithm.step_size": "tuned"} | paired
+        # With an ε the step is replaced later, so it need not suit this choice.
+        tried = changes | ({"algorithm.step_size": "tuned"} if base.stop.epsilon else {}) | paired
         model = changed(scenario, tried, f"with {quoted(label)}") if changes else base
         if model.problem != base.problem:
             text = f"{quoted(label)} was left out: with another game, target or ε, it is another problem."
@@ -98,7 +98,7 @@ def shortlist_sites(
         evaluator.show(f"Timing the server at {site}")
         try:
             model = Model.of(override(scenario, barrier | {"server.site": site}))
-            costs[site] = sampled_cost(model, _SCREENED_ROUNDS)
+            costs[site] = sampled_cost(model, _SCREENED_ROUNDS if model.stop.epsilon else model.stop.rounds)
         except InputError as error:
             faults.append(f"{quoted(site)}: {error.problem}")
     order = in_order(costs, lambda site: costs[site].time)

@@ -11,23 +11,23 @@ from mpfl_sim.base.errors import InputError
 from mpfl_sim.base.notes import Note, warning_keys
 from mpfl_sim.evaluation.confirm import confirm
 from mpfl_sim.evaluation.costs import sampled_cost
-from mpfl_sim.evaluation.estimate import WITH_INTERVAL, Estimate
+from mpfl_sim.evaluation.estimate import Estimate
 from mpfl_sim.evaluation.evaluator import Evaluator
 from mpfl_sim.evaluation.forecast_step import largest_step
 from mpfl_sim.evaluation.local_steps import MOST_LOCAL_STEPS, NEAR, Candidate, pick
 from mpfl_sim.evaluation.ties import tied
 from mpfl_sim.learning.local_steps import Ramp, SquareRoot
-from mpfl_sim.results.folder import OBJECTIVES, header, strict
+from mpfl_sim.results.folder import header, strict
+from mpfl_sim.results.goal import GOALS, SPREAD, WITH_INTERVAL
 from mpfl_sim.results.mean_curve import mean_curves
 from mpfl_sim.scenario import Scenario, override
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.studies.contest import drift, shared_facts
+from mpfl_sim.studies.contest import drift, shared_facts, unequal_work
 from mpfl_sim.studies.tune.choices import Choice, Choices
 from mpfl_sim.studies.tune.result import SLIGHT, Tuning
 
 _GLANCE = 16
 _AS_GIVEN = "the scenario as given"
-_FIGURES = ("rounds_to_epsilon", "bytes_to_epsilon", "money_to_epsilon", "currency")
 
 
 def conclude(
@@ -40,6 +40,7 @@ def conclude(
     earlier: list[Note],
 ) -> Tuning:
     chosen, plain, base = pick(candidates, objective), candidates[0], choices[""].model
+    goal = plain.goal
     names = {plain: "baseline"} | ({} if chosen is plain else {chosen: "winner"})
     work = (
         (partial(confirm, candidate=c, trials=trials, name=name), choices[c.choice].model) for c, name in names.items()
@@ -52,23 +53,23 @@ def conclude(
     unconvincing = plain.cost.of(objective) < SLIGHT * chosen.cost.of(objective) or (interval and interval[1] < 1)
     if reference.reached and (not winner.reached or (saving and saving < 1 and unconvincing)):
         steps = f"τ = {chosen.local_steps:,}" if chosen.local_steps else "the scenario's own τ"
-        warnings.append(
-            Note("overturned", f"The search favoured {steps}, but on fresh seeds that did not beat the baseline.")
-        )
+        text = f"The search favoured {steps if goal.to_epsilon else chosen.choice}, but on fresh seeds"
+        warnings.append(Note("overturned", f"{text} that did not beat the baseline."))
         chosen, winner = plain, reference
-    near, to_beat = _near(candidates, chosen.choice, objective), winner.cost.of(objective)
-    if own := _as_given(evaluator, given, trials, objective, to_beat):
+    near, to_beat = _near(candidates, chosen.choice, objective) if goal.to_epsilon else None, winner.cost.of(objective)
+    warnings += unequal_work(goal, (candidate.run.summary for candidate in candidates if candidate.reached))
+    if goal.to_epsilon and (own := _as_given(evaluator, given, trials, objective, to_beat)):
         choices = choices | {_AS_GIVEN: Choice({}, base)}
         candidates = [*candidates, Candidate(**vars(own), choice=_AS_GIVEN)]
         if own.cost.of(objective) < to_beat and not tied(own.cost.of(objective), to_beat):
             chosen, winner, near = candidates[-1], own.paired(), None
             warnings += own.warnings
 
-    if chosen.local_steps == MOST_LOCAL_STEPS:
+    if goal.to_epsilon and chosen.local_steps == MOST_LOCAL_STEPS:
         warnings.append(
             Note("largest-tau", f"The search stops at τ = {MOST_LOCAL_STEPS:,}. A larger τ may do better still.")
         )
-    if base.training.sgd.prox_weight and reference.step_size > 0.95 * largest_step(base):
+    if goal.to_epsilon and base.training.sgd.prox_weight and reference.step_size > 0.95 * largest_step(base):
         text = "The proximal weight caps the baseline's step. At τ = 1, pearl-sgd may be faster than this."
         warnings.append(Note("capped-step", text))
     summary = {
@@ -122,7 +123,8 @@ def _side(candidate: Candidate, choice: Choice, run: Estimate) -> dict[str, Any]
     changes = choice.changes | {key: ran[key.removeprefix("algorithm.")] for key in candidate.settings}
     # From Python, a chosen value may be any object.
     settings = map_leaves(lambda item: item if isinstance(item, str | int | float | None) else str(item), changes)
-    figures = Estimate.of(run.run).figures("outcome", "advice", "local_steps", "step_size", *WITH_INTERVAL, *_FIGURES)
+    costs = *run.goal.columns("rounds", "bytes", "money"), "currency"
+    figures = Estimate.of(run.run).figures("outcome", "advice", "local_steps", "step_size", *WITH_INTERVAL, *costs)
     return {"choice": candidate.choice, "settings": settings, **figures}
 
 
@@ -139,7 +141,8 @@ def _table(candidates: list[Candidate], choices: Choices, chosen: Candidate) -> 
         if candidate.cost.bytes < fewest and not tied(candidate.cost.bytes, fewest):
             frontier.append(candidate)
             fewest = candidate.cost.bytes
-    columns = "local_steps", "step_size", "rounds_to_epsilon", *OBJECTIVES.values()
+    costs = chosen.goal.columns("rounds", "bytes", "money")
+    columns = "local_steps", "step_size", *(goal.time for goal in GOALS), *costs, *SPREAD
     table = pd.DataFrame([candidate.figures(*columns) for candidate in candidates]).apply(pd.to_numeric)
     table.insert(0, "choice", [candidate.choice for candidate in candidates])
     return table.replace(math.inf, math.nan).assign(

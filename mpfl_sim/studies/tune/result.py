@@ -7,6 +7,7 @@ import pandas as pd
 
 from mpfl_sim.base.errors import counted, printable, quoted
 from mpfl_sim.base.units import Bytes, short
+from mpfl_sim.results.goal import Goal
 from mpfl_sim.results.stored import Stored
 from mpfl_sim.results.text import amount, duration
 from mpfl_sim.scenario.saving import SavedScenario
@@ -30,8 +31,8 @@ class Tuning(Stored):
     curves: pd.DataFrame
 
     def sentences(self) -> list[str]:
-        summary = self.summary
-        lines = [self._answer(), self._side("best"), self._side("baseline")]
+        summary, goal = self.summary, Goal.of(self.summary)
+        lines = [self._answer(goal), self._side(goal, "best"), self._side(goal, "baseline")]
         if span := summary["local_steps_range"]:
             within = f"τ from {span[0]:,} to {span[1]:,} is" if span[0] < span[1] else f"only τ = {span[0]:,} is"
             lines.append(
@@ -39,47 +40,45 @@ class Tuning(Stored):
             )
         return [*lines, *filter(None, [summary["advice"]])]
 
-    def _answer(self) -> str:
+    def _answer(self, goal: Goal) -> str:
         summary = self.summary
-        best, goal, saving = summary["best"], f"ε = {short(summary['epsilon'])}", summary["saving"]
-        if best["outcome"] != "reached":
-            return f"Nothing that was tried reached {goal}."
-        setting = _setting(best)
-        reach = f"{goal} in {duration(best['time_to_epsilon_s'])}"
+        best, saving = summary["best"], summary["saving"]
+        if best[goal.time] is None:
+            return f"Nothing that was tried {goal.reached} {goal.name}."
+        setting, reaches = _setting(goal, best), f"{goal.reaches} in {goal.took(best[goal.time])}"
+        if best == summary["baseline"] and not goal.to_epsilon:
+            return f"The scenario as it stands is best here, so there is no saving: it {reaches}."
         if best == summary["baseline"]:
-            return (
-                f"τ = 1 is best here, so there is no saving: at step size {best['step_size']:.4g} it reaches {reach}."
-            )
+            return f"τ = 1 is best here, so there is no saving: at step size {best['step_size']:.4g} it {reaches}."
         if saving is None:
-            missed = (
-                "" if summary["baseline"]["outcome"] == "reached" else " The baseline did not, so there is no ratio."
-            )
-            return f"Use {setting}: it reaches {reach}.{missed}"
+            missed = " The baseline did not, so there is no ratio." if summary["baseline"][goal.time] is None else ""
+            return f"Use {setting}: it {reaches}.{missed}"
         low, high = summary["saving_ci"] or (None, None)
         verb = {"time": "as fast as", "bytes": "fewer bytes than", "money": "cheaper than"}[summary["objective"]]
-        gain = f"{reach}, {ratio_text(saving, low, high)} {verb} the baseline"
+        gain = f"{reaches}, {ratio_text(saving, low, high)} {verb} the baseline"
         if saving < SLIGHT:
-            return f"There is almost no saving here: {setting} reaches {gain}."
+            return f"There is almost no saving here: {setting} {gain}."
         if low is not None and low <= 1:
-            return f"There is no clear saving here: {setting} reaches {gain}."
-        return f"Use {setting}: it reaches {gain}."
+            return f"There is no clear saving here: {setting} {gain}."
+        return f"Use {setting}: it {gain}."
 
-    def _side(self, name: str) -> str:
+    def _side(self, goal: Goal, name: str) -> str:
         side = self.summary[name]
-        start = f"{name.capitalize()} ({_setting(side)})"
-        if side["outcome"] != "reached":
-            return f"{start}: did not reach ε ({side['outcome']}). {side['advice'] or ''}".strip()
-        facts = [
-            duration(side["time_to_epsilon_s"]),
-            counted(side["rounds_to_epsilon"], "round"),
-            Bytes(side["bytes_to_epsilon"]).human(),
-        ]
-        if side["money_to_epsilon"] is not None:
-            facts.append(amount(side["money_to_epsilon"], side.get("currency")))
+        start = f"{name.capitalize()} ({_setting(goal, side)})"
+        time, rounds, size, money = (side[goal.column(name)] for name in ("time", "rounds", "bytes", "money"))
+        if time is None:
+            return f"{start}: did not {goal.get_there} ({side['outcome']}). {side['advice'] or ''}".strip()
+        facts = [duration(time), counted(rounds, "round"), Bytes(size).human()]
+        if money is not None:
+            facts.append(amount(money, side.get("currency")))
+        if not goal.to_epsilon:
+            facts.append(f"final error {short(side['final_error'])}")
         return f"{start}: {', '.join(facts)}."
 
 
-def _setting(side: dict[str, Any]) -> str:
+def _setting(goal: Goal, side: dict[str, Any]) -> str:
+    if not goal.to_epsilon:
+        return printable(side["choice"]) or "as it stands"
     choice = f"{printable(side['choice'])}, " if side["choice"] else ""
     steps = f"τ = {side['local_steps']:,}" if side["local_steps"] else "the scenario's own τ"
     rule = side["settings"]["algorithm.step_size"]

@@ -16,7 +16,7 @@ from mpfl_sim.scenario import Scenario, override
 from mpfl_sim.scenario.loading import Source, read, variants_of
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.percentiles import width
-from mpfl_sim.studies.contest import require_epsilon
+from mpfl_sim.studies.contest import require_goal
 from mpfl_sim.studies.tune.choices import Choices, list_choices, map_sites, shortlist_sites
 from mpfl_sim.studies.tune.conclusion import conclude
 from mpfl_sim.studies.tune.methods import WEIGHT, extrapolation_advice
@@ -40,10 +40,17 @@ def tune(
 
     With `variants` it also chooses among the scenario's variants, with `choose` among these values of dotted keys,
     with `sites` among all places on the map for the server, and with `methods` among pearl-sgd and pearl-svrg, each
-    with and without extrapolation. `overrides`, `jobs` and `scheduler` are as in `sweep`.
+    with and without extrapolation. Without an ε it times `stop.rounds`, and makes only the first three choices.
+    `overrides`, `jobs` and `scheduler` are as in `sweep`.
     """
     given, evaluator = read(scenario, overrides), Evaluator(progress, Workers(jobs, scheduler))
     base = _base(given, minimise)
+    searching = bool(base.stop.epsilon)
+    if not searching and (methods or not (variants or choose or sites)):
+        problem = (
+            "without an ε, tune chooses only among --sites, --variants and --choose. Give just those, or set this."
+        )
+        raise InputError(problem, "stop.epsilon", given._source)
     if variants and not given.variants:
         raise InputError("there are no variants to choose among. Add some.", "variants", given._source)
     choices, warnings = list_choices(base, variants_of(given) if variants else {}, choose or {}, methods)
@@ -61,7 +68,7 @@ def tune(
         choices, warnings = choices | shortlist, warnings + faults
 
     quickest, advice = pick(candidates, "time"), None
-    if not (methods or WEIGHT in (choose or {})):
+    if searching and not (methods or WEIGHT in (choose or {})):
         advice = extrapolation_advice(evaluator, choices[quickest.choice].model, quickest)
     # The winner and the baseline get the same trials, so that they pair.
     random = [model for model in (base, choices[pick(candidates, minimise).choice].model) if model.random]
@@ -72,6 +79,8 @@ def tune(
         return result, width(result.saving, result.saving_ci)
 
     if not given.precision or not random:
+        if not searching:
+            return attempt(None)[0]
         own = any(model.own_timelines for model in random)  # then each run finds its own number
         return attempt(given.trials or (None if own else given.draws or min(map(ample_trials, random), default=1)))[0]
     result, shortfall = refine([base, *random], attempt, "The saving")
@@ -91,9 +100,11 @@ def _search(evaluator: Evaluator, choices: Choices, objective: str, start: int |
     while waiting:
         guess, batch = best_so_far(), waiting[: evaluator.workers.at_once]
         for own in evaluator.map((partial(_explore, label, objective, guess), choices[label].model) for label in batch):
-            if guess != best_so_far() and own[0].method != "forecast":
+            if guess != best_so_far() and own[0].method != "forecast" and not own[0].result:
                 break
             found, waiting = found + own, waiting[1:]
+        kept = found[0], pick(found, objective)  # only these runs may be reported
+        found = [candidate if candidate in kept else candidate.without_tables() for candidate in found]
     return found
 
 
@@ -104,7 +115,9 @@ def _explore(label: str, objective: str, start: int, evaluator: Evaluator, model
 def _base(scenario: Scenario, objective: str) -> Model:
     if objective not in OBJECTIVES:
         raise InputError(f"{quoted(objective)} cannot be minimised. {suggest(str(objective), OBJECTIVES)}")
-    epsilon = require_epsilon(scenario, "tune")
+    require_goal(scenario, "tune")
+    if not (epsilon := scenario.stop.epsilon):
+        return Model.of(scenario)
     model = Model.of(override(scenario, {"algorithm.step_size": "tuned"}))
     if model.learning.start_error <= epsilon:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Where each player's cycle spends its time, read from the timeline up to ε."""
+"""Where each player's cycle spends its time, read from the timeline up to the goal."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field

@@ -6,20 +6,20 @@ from typing import Any
 import pandas as pd
 
 from mpfl_sim.base.errors import counted, printable
-from mpfl_sim.base.units import short
+from mpfl_sim.results.goal import WITH_ENDS, Goal
 from mpfl_sim.results.stored import Stored
 from mpfl_sim.results.text import duration
 from mpfl_sim.studies.compare.result import ratio_text
 
 GAIN = 1.01  # a speed-up under this is called none
 COLUMNS = {"label": object, "changes": object, "count": int}
-COLUMNS |= dict.fromkeys(("speedup", "speedup_ci_low", "speedup_ci_high", "time_to_epsilon_s"), float)
+COLUMNS |= dict.fromkeys(("speedup", "speedup_ci_low", "speedup_ci_high", *WITH_ENDS), float)
 COLUMNS |= {"outcome": object, "equal_players": int}
 
 
-def speedup_text(row: dict[str, Any]) -> str:
+def speedup_text(goal: Goal, row: dict[str, Any]) -> str:
     if row["speedup"] is None:
-        return f"missed ε: {row['outcome']}"
+        return f"{goal.missed}: {row['outcome']}"
     return ratio_text(row["speedup"], row["speedup_ci_low"], row["speedup_ci_high"])
 
 
@@ -42,29 +42,30 @@ class Upgrades(Stored):
 
     def sentences(self) -> list[str]:
         summary = self.summary
-        goal = f"ε = {short(summary['epsilon'])}"
-        if summary["outcome"] != "reached":
-            missed = f"The scenario does not reach {goal} ({summary['outcome']}), so there is no time to shorten."
+        goal = Goal.of(summary)
+        if summary[goal.time] is None:
+            missed = f"The scenario does not {goal.reach} ({summary['outcome']}), so there is no time to shorten."
             return [missed, *filter(None, [summary["advice"]])]
         return [*self._answer(goal), f"It took {counted(summary['runs'], 'run')}, all on the same seed."]
 
-    def _answer(self, goal: str) -> list[str]:
+    def _answer(self, goal: Goal) -> list[str]:
         summary = self.summary
-        by, now = f"by {summary['factor']:g}×", duration(summary["time_to_epsilon_s"])
+        by, now = f"by {summary['factor']:g}×", duration(summary[goal.time])
         clear = list(filter(is_clear, summary["upgrades"]))
         if not clear:
             part, share = max(summary["time_split"].items(), key=lambda item: item[1])
             return [
-                f"No upgrade {by} that was tried clearly shortens the {now} to {goal}.",
+                f"No upgrade {by} that was tried clearly shortens the {now}{goal.at} to {goal.name if goal.to_epsilon else goal.reach}.",
                 f"The largest share of that time is {part}, at {share:.0%}.",
             ]
         best, single = clear[0], next((row for row in clear if row["count"] == 1), None)
+        comes = f"{goal.name} comes after" if goal.to_epsilon else f"it {goal.reaches} in"
         lines = [
-            f"Upgrade {printable(best['label'])} {by}: {goal} comes after {duration(best['time_to_epsilon_s'])} "
-            f"instead of {now}, {speedup_text(best)} as fast."
+            f"Upgrade {printable(best['label'])} {by}: {comes} {goal.took(best[goal.time])} "
+            f"instead of {now}, {speedup_text(goal, best)} as fast."
         ]
         if single is None:
             lines.append("No single change that was tried clearly gains 1%.")
         elif single is not best:
-            lines.append(f"The best single change is {printable(single['label'])}: {speedup_text(single)}.")
+            lines.append(f"The best single change is {printable(single['label'])}: {speedup_text(goal, single)}.")
         return lines

@@ -12,15 +12,16 @@ import pandas as pd
 from mpfl_sim.base.errors import InputError, quoted
 from mpfl_sim.base.notes import warning_keys
 from mpfl_sim.base.progress import Show, quiet, reporting
-from mpfl_sim.evaluation.estimate import WITH_INTERVAL, Estimate
+from mpfl_sim.evaluation.estimate import Estimate
 from mpfl_sim.evaluation.evaluator import Evaluator
 from mpfl_sim.evaluation.ties import Ratio, in_order
 from mpfl_sim.evaluation.workers import Workers
-from mpfl_sim.results.folder import TIME, header, strict
+from mpfl_sim.results.folder import header, strict
+from mpfl_sim.results.goal import WITH_ENDS, WITH_INTERVAL
 from mpfl_sim.scenario import override
 from mpfl_sim.scenario.loading import Source, read
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.studies.contest import drift, level_trials, require_epsilon, shared_facts
+from mpfl_sim.studies.contest import drift, level_trials, require_goal, shared_facts
 from mpfl_sim.studies.upgrades import candidates
 from mpfl_sim.studies.upgrades.critical_path import CriticalPath
 from mpfl_sim.studies.upgrades.parameters import Parameter, label, upgraded
@@ -48,7 +49,7 @@ def upgrades(
         raise InputError(f"{quoted(factor)} betters nothing. Give a number above 1, up to a million.", "factor")
     loaded, evaluator = read(scenario, overrides), Evaluator(progress, Workers(jobs, scheduler))
     given, task = Model.of(override(loaded, {"output": None})), "The scenario as it stands"
-    require_epsilon(given.scenario, "upgrades")
+    require_goal(given.scenario, "upgrades")
     levelled, counted = level_trials(evaluator, [given])
     model = evaluator.with_step(levelled(given), reporting(progress, task))
     reference = counted[0] if counted else evaluator.estimate(model, task)
@@ -81,8 +82,7 @@ def upgrades(
 
 def _estimate(task: str, evaluator: Evaluator, model: Model) -> Estimate:
     """Of a run, only the summary is kept, and what its ratios need."""
-    found = evaluator.estimate(model, task).paired()
-    return replace(found, result=found.result and found.result.without_tables())
+    return evaluator.estimate(model, task).paired().without_tables()
 
 
 class _Tries:
@@ -119,7 +119,7 @@ class _Tries:
             "changes": [key for parameter in sorted(parameters) for key in parameter.keys(model)],
             "count": len(parameters),
             **(speedup if model.random else Ratio(speedup.value)).columns("speedup"),
-            **found.figures(TIME, "outcome"),
+            **found.figures(*WITH_ENDS, "outcome"),
             "equal_players": 1 if player is None else self._equals[player],
         }
 

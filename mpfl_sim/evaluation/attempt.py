@@ -29,6 +29,8 @@ class Race(StopRule):
     a straight line through its latest rounds is optimistic, and a run that misses the limit on that line is dropped.
     """
 
+    wary = False  # the run that is reported is
+
     def __init__(self, model: Model, limit: float, seconds: float) -> None:
         super().__init__(model)
         self._last_round, self._seconds = limit, seconds

@@ -14,6 +14,7 @@ from mpfl_sim.simulation.ledger import Accounts
 Interval = tuple[float | None, float | None]  # at 95%. None for an end that is unknown
 MIN_WINDOW = 50
 _MOST_WINDOWS = 16  # the most by which an inconclusive window is lengthened
+_LUCK, _MOST_WARY_WINDOWS = 1e-3, 64  # a bound on the chance of a window so low, were the level 2ε
 _APART = 1.001  # the least ratio between two dips' rounds, which bounds their number
 
 
@@ -49,6 +50,7 @@ class Dip:
     accounts: Accounts
     error_sums: np.ndarray  # each trial's running sum
     samples: int
+    scatter: np.ndarray  # the running sums of the trials' variance, and of their mean's square
 
 
 class Crossing:
@@ -59,6 +61,7 @@ class Crossing:
 
     Where the error has few dimensions and wanders slowly, a whole window can lie under the noise floor by luck.
     So the window doubles until the trials rule out a level of 2ε, and no crossing counts that `impossible` denies.
+    Without a forecast for that, it is wary: the window must also hold enough independent values to rule out luck.
     """
 
     def __init__(self, epsilon: float, trials: int, random: bool, noisy: bool) -> None:
@@ -66,6 +69,8 @@ class Crossing:
         self.confirmed: Dip | None = None
         self.pending: deque[Dip] = deque()
         self.impossible: Callable[[float], bool] = lambda rounds: False
+        self.wary_from: float | None = None  # the error at the start
+        self._scatter = np.zeros(2)
         self.closed = False  # to new dips
         self._error_sums, self._samples, self._windows = np.zeros(trials), 0, 1
         self._low: np.record | None = None  # the rounds at the interval's ends
@@ -94,10 +99,22 @@ class Crossing:
         if pending:
             self._error_sums = np.vstack([self._error_sums, errors]).cumsum(axis=0)[-1].copy()
             self._samples += len(errors)
+            if self.wary_from and errors.shape[1] > 1:
+                self._scatter = np.add(self._scatter, (errors.var(axis=1, ddof=1).sum(), means @ means))
         if self._t:
             self._bound(rows, means, errors)
         if means[-1] <= self.epsilon and self.admits(rounds):
-            pending.append(Dip(float(rows["time"][-1]), rounds, means[-1], accounts(), self._error_sums, self._samples))
+            pending.append(
+                Dip(
+                    float(rows["time"][-1]),
+                    rounds,
+                    means[-1],
+                    accounts(),
+                    self._error_sums,
+                    self._samples,
+                    self._scatter,
+                )
+            )
             if not self._noisy:
                 self.confirmed = pending[0]  # under a random compressor the run goes on, to bound the interval
                 return not self._random
@@ -111,11 +128,25 @@ class Crossing:
                 pending.popleft()
                 self.confirmed, self._windows = None, 1
                 continue
+            if self._windows < _MOST_WARY_WINDOWS and self._could_be_luck(first, level):
+                self.confirmed, self._windows = None, 2 * self._windows
+                continue
             self.confirmed = first  # it stands if the budget ends the run while the window is doubled
-            if self._windows == _MOST_WINDOWS or level * _margin(sums, self._strict_t) <= 2 * self.epsilon:
+            if self._windows >= _MOST_WINDOWS or level * _margin(sums, self._strict_t) <= 2 * self.epsilon:
                 return True
             self._windows *= 2
         return False
+
+    def _could_be_luck(self, first: Dip, level: float) -> bool:
+        """By Chernoff's bound on a χ² mean. The trials' scatter gives its degrees of freedom at one instant, and the
+        error forgets itself no more slowly than it fell."""
+        variance, square = self._scatter - first.scatter
+        if not (self.wary_from and variance and level):
+            return False
+        memory = 2 * max(first.rounds, 1) / max(math.log(self.wary_from / self.epsilon), 1)
+        freedom = 2 * len(self._error_sums) * square / variance * max((self._samples - first.samples) / memory, 1)
+        share = level / (2 * self.epsilon)
+        return freedom * (share - 1 - math.log(share)) / 2 < -math.log(_LUCK)
 
     def _bound(self, rows: np.ndarray, means: np.ndarray, errors: np.ndarray) -> None:
         near = means <= self.epsilon * math.exp(self._t)  # a standard error is never above the mean

@@ -33,6 +33,8 @@ class Status(Protocol):
 class StopRule:
     """It serves one run, and sees every round."""
 
+    wary = True  # of a lucky dip, where no forecast rules one out
+
     def __init__(self, model: Model, prediction: Forecast | None = None) -> None:
         self.model, self.prediction = model, prediction
         epsilon, start = model.stop.epsilon, model.learning.start_error
@@ -41,6 +43,8 @@ class StopRule:
         # The forecast's floor is exact for additive noise, and a little low for minibatches.
         if self.crossing and prediction and prediction.stable and prediction.floor > self.crossing.epsilon:
             self.crossing.impossible = lambda rounds: prediction.error(int(rounds)) > (epsilon or 0)
+        if self.crossing and not prediction and self.wary:
+            self.crossing.wary_from = start
         self.own_rounds, self.own_times = np.full((2, model.draws), np.nan)  # of each draw's first crossing
         self.cut_short = False  # whether a budget ended the run before the crossing and its interval were certain
         self._review_at, self._reviews_settled = _FIRST_REVIEW, 0
@@ -119,5 +123,5 @@ class KnownRounds(StopRule):
 
     def decide(self, run: Status, rounds: np.ndarray, played: Played) -> Ending | None:
         if run.rounds == self._at:
-            self._dip = Dip(run.now, run.rounds, math.nan, run.accounts(), np.zeros(0), 0)
+            self._dip = Dip(run.now, run.rounds, math.nan, run.accounts(), np.zeros(0), 0, np.zeros(0))
         return self._ending if run.rounds >= self._length else None

@@ -3,13 +3,12 @@
 Advice names a cause that is known to hold, and only changes that the scenario accepts and has not made.
 """
 
+import math
 from dataclasses import dataclass
-from math import log
 
 from mpfl_sim.base.errors import counted, name_players
 from mpfl_sim.base.units import short
 from mpfl_sim.scenario.schema import MAX_ROUNDS
-from mpfl_sim.simulation.crossing import window
 from mpfl_sim.simulation.engine import Run
 from mpfl_sim.simulation.forecasting import remedy, stable_under_a_barrier
 from mpfl_sim.simulation.settling import FEWEST_UPDATES, ROUND_OFF
@@ -171,7 +170,7 @@ def _rounds_at_this_pace(run: Run, epsilon: float) -> float:
         or not 0 < run.error < start * (1 - 1e-14)
     ):
         return 0.0
-    return run.rounds * log(epsilon / start) / log(run.error / start)
+    return run.rounds * math.log(epsilon / start) / math.log(run.error / start)
 
 
 def _unfinished(run: Run) -> str:
@@ -185,7 +184,7 @@ def _unfinished(run: Run) -> str:
         first = crossing.pending[0].rounds
         return (
             f"The mean error was under ε at round {first:,.0f}, but that takes until round "
-            f"{first + window(first):,.0f} to confirm. Raise {key}."
+            f"{crossing.due()[0]:,.0f} to confirm. Raise {key}."
         )
     if run.error <= crossing.epsilon:
         return "The quickest players had used up their rounds before the error reached ε. Raise stop.rounds."

@@ -4,11 +4,14 @@ import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mpfl_sim.learning.replay import Played
-from mpfl_sim.simulation.ledger import Accounts
+
+if TYPE_CHECKING:  # the ledger loads numba, which `check` does without
+    from mpfl_sim.simulation.ledger import Accounts
 
 MIN_WINDOW = 50
 _MOST_WINDOWS = 16  # the most by which an inconclusive window is lengthened
@@ -44,7 +47,7 @@ class Dip:
     time: float
     rounds: float
     error: float
-    accounts: Accounts
+    accounts: "Accounts"
     error_sums: np.ndarray  # each trial's running sum
     samples: int
 
@@ -86,7 +89,7 @@ class Crossing:
     def _window_ends(self) -> float:
         return self.pending[0].rounds + self._windows * window(self.pending[0].rounds)
 
-    def see(self, rounds: float, times: np.ndarray, played: Played, accounts: Callable[[], Accounts]) -> bool:
+    def see(self, rounds: float, times: np.ndarray, played: Played, accounts: Callable[[], "Accounts"]) -> bool:
         """Take in the rounds up to this one, and say whether the run may stop."""
         pending, means, errors = self.pending, played.means, played.errors
         if pending:

@@ -100,7 +100,13 @@ class SavedScenario:
 
     def same_base(self, newer: Self) -> bool:
         """Whether each point that two grids both have is the same scenario, apart from defaults that have changed."""
-        ours, theirs = (upgrade_scenario(tomllib.loads(side.text), self.format) for side in (self, newer))
+
+        def by_content(value: Any) -> Any:
+            """An upgraded copy of an input has another name."""
+            return value.digest if isinstance(value, InputFile) else value
+
+        documents = (upgrade_scenario(side.document(), self.format) for side in (self, newer))
+        ours, theirs = (map_leaves(by_content, document) for document in documents)
         variants, apart = ours.get("variants", {}), dict.fromkeys(("name", "sweep", "variants"))
         kept = all(theirs.get("variants", {}).get(name) == changes for name, changes in variants.items())
         return kept and ours | apart == theirs | apart

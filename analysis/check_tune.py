@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import mpfl_sim
-from mpfl_sim.evaluation.step_size import settle_step
+from mpfl_sim.evaluation.forecast_step import with_forecast_step
 from mpfl_sim.scenario import Scenario
 from mpfl_sim.scenario.model import Model
 
@@ -52,7 +52,7 @@ def brute_force() -> None:
         for steps in counts:
             own = common | {"algorithm.local_steps": steps}
             # The forecast only centres the grid of steps, which leaves its own answer out.
-            centre = settle_step(Model(scenario(game, own | {"algorithm.step_size": "tuned"}))).step_sizes[0]
+            centre = with_forecast_step(Model.of(scenario(game, own | {"algorithm.step_size": "tuned"}))).step_sizes[0]
             rounds[steps] = 400_000
             for factor in (0.93, 1.08, 0.75, 1.3):
                 budget = {"stop.rounds": int(1.26 * rounds[steps]) + 60, "algorithm.step_size": centre * factor}

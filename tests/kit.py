@@ -47,6 +47,12 @@ def mean_errors(result):
     return result.history.groupby("round")["error"].mean().to_numpy()
 
 
+def warning(result, code):
+    """The text of its warnings with this code, of which it must have one at least."""
+    assert code in result.warning_codes, result.warnings
+    return " ".join(text for own, text in zip(result.warning_codes, result.warnings, strict=True) if own == code)
+
+
 class Reply(NamedTuple):
     status: int
     out: str

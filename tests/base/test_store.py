@@ -12,8 +12,6 @@ from kit import cli
 import mpfl_sim
 from mpfl_sim import InputError, Result
 from mpfl_sim.base import store
-from mpfl_sim.studies.sweep import study as sweeping
-from mpfl_sim.studies.sweep import workers
 
 SMALL = """\
 trials = 1  # one noisy trial makes it warn
@@ -33,7 +31,6 @@ needs_full_disk = pytest.mark.skipif(not Path("/dev/full").exists(), reason="the
 @pytest.fixture(autouse=True)
 def small(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sweeping, "run_on_cores", lambda work, jobs: workers.run_here(work))
     Path("small.toml").write_text(SMALL)
     Path("up.csv").write_text("0,1\n1,2\n2,3\n")
 

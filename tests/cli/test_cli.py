@@ -54,7 +54,7 @@ def test_json_has_the_promised_keys(mine):
     assert summary["time_to_epsilon_s"] == summary["time_s"] == approx(0.04 + 0.089 * rounds)
     assert (summary["bytes_up"], summary["bytes_down"]) == ((rounds + 1) * 40, rounds * 160)
     assert summary["bytes_to_epsilon"] == summary["bytes_total"] == 40 + 200 * rounds
-    assert (summary["format"], summary["outcome"], summary["advice"]) == (2, "reached", None)
+    assert (summary["format"], summary["outcome"], summary["advice"]) == (3, "reached", None)
     assert summary["step_size"] == approx(1 / summary["game"]["ell"])
     assert {"mu", "ell", "l_max", "sigma2"} <= summary["game"].keys() and summary["final_error"] <= 1e-6
 
@@ -62,7 +62,7 @@ def test_json_has_the_promised_keys(mine):
 @pytest.mark.parametrize("command", ["run", "check"])
 def test_json_stays_strict_through_overflow_and_warnings(mine, command):
     arguments = (command, mine, "--set", "algorithm.step_size=1e99", "--set", "algorithm.local_steps=9")
-    assert "unstable" in cli(*arguments, "--json").json()["warnings"][0]
+    assert cli(*arguments, "--json").json()["warning_codes"][0] == "unstable"
     assert cli(*arguments).status == 0
 
 
@@ -137,14 +137,14 @@ def test_out_spares_the_users_own_files(mine, tmp_path):
 
 
 def test_ctrl_c_keeps_what_was_computed(mine, monkeypatch):
-    add = History.add
+    add = History.__call__
 
-    def interrupting(self, rounds, *rest):
-        add(self, rounds, *rest)
-        if rounds["number"][-1] >= 7:
+    def interrupting(self, run, piece):
+        add(self, run, piece)
+        if run.rounds >= 7:
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(History, "add", interrupting)
+    monkeypatch.setattr(History, "__call__", interrupting)
     status, out, _ = cli("run", mine, "--set", "algorithm.step_size=1e-6", "--out", "out")
     assert status == 130 and out.startswith("Interrupted after ")
     result = mpfl_sim.Result.load("out")
@@ -162,8 +162,8 @@ def test_a_second_ctrl_c_ends_work_that_never_would(mine, monkeypatch, caplog):
         signal.raise_signal(signal.SIGINT)
         raise AssertionError("it carried on")
 
-    monkeypatch.setattr("mpfl_sim.studies.run._PATIENCE_S", 0)
-    monkeypatch.setattr(History, "add", stuck)
+    monkeypatch.setattr("mpfl_sim.evaluation.interrupt._PATIENCE_S", 0)
+    monkeypatch.setattr(History, "__call__", stuck)
     assert cli("run", mine).status == 130 and "Press Ctrl-C again" in caplog.text
 
 
@@ -173,8 +173,9 @@ def test_odd_names_stay_text(mine, tmp_path):
     sets = ("--set", f"players.name=[{listed}]", "--set", 'name="[red]\\u001b[2J"')
     for reply in (cli("run", mine, *sets, "--out", "out"), cli("check", mine, *sets)):
         assert r"[/bold]\x1b[31m" in reply.out and "\x1b" not in reply.out + reply.err
+    spelt_out = ['\'a\\x0d=2,\n"b"', r"'[/bold]\x1b[31m"]
     with (tmp_path / "out" / "players.csv").open(newline="") as file:
-        assert [row["name"] for row in csv.DictReader(file)] == ["'=1+1", "''quoted", *names[2:]]
+        assert [row["name"] for row in csv.DictReader(file)] == ["'=1+1", "''quoted", *spelt_out, "NA"]
     assert mpfl_sim.Result.load("out").players["name"].tolist() == names
 
 

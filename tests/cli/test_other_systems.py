@@ -15,7 +15,6 @@ from kit import cli
 
 from mpfl_sim.cli.terminal import prepare_streams, say
 from mpfl_sim.results.chrome_trace import chrome_trace
-from mpfl_sim.results.folder import read_table, to_csv
 
 
 def test_a_redirected_stream_in_a_legacy_code_page_becomes_utf8(monkeypatch):
@@ -29,7 +28,7 @@ def test_a_worker_ends_with_its_parent_though_getppid_never_changes():
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as parent:
         script = (
             f"import os; os.getppid = lambda: {parent.pid}\n"
-            f"from mpfl_sim.studies.sweep.workers import _serve; _serve({parent.pid})\n"
+            f"from mpfl_sim.evaluation.workers import _serve; _serve({parent.pid})\n"
             "print(input(), flush=True); input()"
         )
         with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
@@ -68,9 +67,3 @@ def test_spans_that_touch_still_touch_as_perfetto_reads_them(instants):
     nanoseconds = [(int(event["ts"] * 1000.0), int(event["dur"] * 1000.0)) for event in events]
     assert all(start + length == later for (start, length), (later, _) in pairwise(nanoseconds))
     assert [start for start, _ in nanoseconds] == pytest.approx(spans["start_s"] * 1e9, abs=63, rel=0)
-
-
-def test_floats_come_back_from_a_table_bit_for_bit(tmp_path):
-    values = [k / 7e3 for k in range(1, 200)]
-    (tmp_path / "t.csv").write_text(to_csv(pd.DataFrame({"x": values})))
-    assert read_table(tmp_path / "t.csv")["x"].tolist() == values

@@ -8,8 +8,9 @@ from kit import bowl, file_game, simulate
 from pytest import approx
 
 import mpfl_sim
-from mpfl_sim.evaluation.attempt import Attempt
+from mpfl_sim.evaluation.attempt import Race
 from mpfl_sim.scenario.model import Model
+from mpfl_sim.simulation.engine import Run
 
 SMALL = {
     "game": {"players": 3, "dim": 3, "samples": 10, "coupling": 1},
@@ -78,15 +79,15 @@ def test_a_search_that_fails_says_so():
     changes = {"sync.kind": "async", "events": [{"kind": "offline", "player": 1, "at": "20 ms"}]}
     result = mpfl_sim.simulate(mpfl_sim.load(SMALL, changes))
     assert result.outcome == "plateau"
-    assert any("No step that the search tried reached ε" in warning for warning in result.warnings)
+    assert "no-step" in result.warning_codes
 
 
 def test_a_floor_just_above_epsilon_does_not_hold_the_search_up():
     # At γ = 0.5 the floor is 1/3, and the mean of 8 trials dips under 0.3 every few rounds for ever.
     tables = {"game": bowl(10), "algorithm": {"step_size": 0.5, "noise_std": 0.1**0.5}, "stop": {"epsilon": 0.3}}
-    attempt = Attempt(Model(mpfl_sim.load(tables)), None, math.inf)
-    assert attempt.execute().rounds < 200
-    assert attempt.too_large
+    race = Race(Model.of(mpfl_sim.load(tables)), math.inf, math.inf)
+    assert Run(race).execute().rounds < 200
+    assert race.too_large
 
 
 def test_the_grid_takes_the_lowest_final_error():
@@ -100,4 +101,4 @@ def test_the_grid_takes_the_lowest_final_error():
 def test_a_grid_that_diverges_throughout_says_so():
     result = simulate(game=bowl(), algorithm={"step_size": {"kind": "grid", "values": [5, 3]}}, stop={"rounds": 99})
     assert (result.outcome, result.step_size) == ("diverged", 3)
-    assert any("Every step of the grid diverged" in warning for warning in result.warnings)
+    assert "no-step" in result.warning_codes

@@ -1,6 +1,5 @@
-"""Sweeps in real processes: on this machine's cores, and on a Dask cluster on loopback."""
+"""Studies in real processes: on this machine's cores, and on a Dask cluster on loopback."""
 
-import json
 import os
 import signal
 import socket
@@ -9,15 +8,18 @@ import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Literal
 
 import pytest
 from kit import PLUGIN, PLUGIN_ROUNDS, cli
 
-from mpfl_sim import InputError, Sweep, load, simulate, sweep
+from mpfl_sim import InputError, Sweep, compare, explore, load, simulate, solve, sweep, tune, upgrades
 from mpfl_sim.cli import main
+from mpfl_sim.evaluation import cluster, workers
 from mpfl_sim.protocols.schedules.base import Schedule
-from mpfl_sim.studies.sweep import cluster
 
 # Noise, random timing and an input file.
 STUDY = """
@@ -33,6 +35,11 @@ step_time = { distribution = "exponential", mean = "1 ms", per = "use" }
 [sweep]
 "stop.rounds" = [10, 20, 30, 40, 50, 60, 70]
 """
+
+
+@pytest.fixture(scope="module")
+def in_this_process():
+    """Here the workers are real."""
 
 
 def until(condition):
@@ -139,15 +146,17 @@ def test_a_game_that_cannot_be_pickled_says_how_to_run_it():
     assert sweep(scenario, grid={"seed": [0]}, jobs=1).finished == 1
 
 
-@pytest.fixture(scope="module")
-def scheduler(tmp_path_factory):
-    pytest.importorskip("distributed")
-    card = tmp_path_factory.mktemp("dask") / "scheduler.json"
-    loopback = ["--host", "127.0.0.1", "--port", 0, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    with started("dask", "scheduler", *loopback, "--scheduler-file", card):
-        yield json.loads(until(lambda: card.exists() and card.read_text().endswith("}") and card.read_text()))[
-            "address"
-        ]
+def test_a_plugin_reaches_the_workers(plugin):
+    assert cli("sweep", *plugin, "--out", "out", "--jobs", 2).status == 0
+    assert list(Sweep.load("out").results["rounds_to_epsilon"]) == PLUGIN_ROUNDS
+
+
+def empty_cluster():
+    """A scheduler in this process."""
+    loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    return pytest.importorskip("distributed").LocalCluster(
+        n_workers=0, scheduler_kwargs={"dashboard": False}, **loopback
+    )
 
 
 def worker(scheduler, folder):
@@ -155,10 +164,77 @@ def worker(scheduler, folder):
     return started("dask", "worker", scheduler, *loopback, "--no-nanny", "--nthreads", 1, cwd=folder)
 
 
-def test_a_scheduler_without_workers_says_so(study, scheduler, tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    """The address of a cluster with one worker, in a folder that has none of the inputs."""
+    with empty_cluster() as own, worker(own.scheduler_address, tmp_path_factory.mktemp("elsewhere")):
+        until(lambda: own.scheduler.running)
+        yield own.scheduler_address
+
+
+def test_a_scheduler_without_workers_says_so(study, tmp_path, monkeypatch):
     monkeypatch.setattr(cluster, "FIRST_WORKER_S", 0.1)
-    with pytest.raises(InputError, match="has no workers"):
-        sweep(study, tmp_path, scheduler=scheduler)
+    with empty_cluster() as own, pytest.raises(InputError, match="has no workers"):
+        sweep(study, tmp_path, scheduler=own.scheduler_address)
+
+
+@pytest.fixture
+def sent(monkeypatch):
+    """The jobs that went to another process. This one does only the first of each lot, however quick it is."""
+    jobs, pack, take = [], workers.for_a_worker, workers._take
+    monkeypatch.setattr(workers, "for_a_worker", lambda job: jobs.append(job) or pack(job))
+    monkeypatch.setattr(workers, "_take", lambda pop: take(pop) if pop.__name__ == "popleft" else None)
+    return jobs
+
+
+# One variant shares the base's rounds, and the others need runs of their own.
+CONTEST = {
+    "trials": 2,
+    "game": {"players": 2, "dim": 1, "samples": 2, "coupling": 0.5},
+    "algorithm": {"step_size": 0.3},
+    "players": {"latency": ["5 ms", "20 ms"], "step_time": ["1 ms", "3 ms"]},
+    "stop": {"epsilon": 1e-3},
+    "variants": {
+        "near": {"players.latency": "1 ms"},
+        "async": {"sync.kind": "async"},
+        "jitter": {"players.step_time": {"distribution": "uniform", "low": "1 ms", "high": "2 ms", "per": "use"}},
+    },
+}
+STUDIES = {
+    "compare": compare,
+    "tune": partial(tune, variants=True),
+    "solve": partial(solve, key="scale.latency", between=[0.1, 10], break_even=["base", "async"]),
+    "upgrades": upgrades,
+    "explore": partial(explore, grid={"scale.latency": [1, 4]}, overrides={"variants.jitter": None}),
+}
+
+
+@pytest.mark.parametrize("command", STUDIES)
+def test_a_study_gives_the_same_files_wherever_it_runs(command, scheduler, sent):
+    alone = STUDIES[command](CONTEST, jobs=1)._files()
+    sent.clear()
+    assert STUDIES[command](CONTEST, jobs=2)._files() == alone and sent
+    assert STUDIES[command](CONTEST, scheduler=scheduler)._files() == alone
+
+
+def test_an_error_in_a_worker_is_the_one_that_this_process_gives(plugin, scheduler, sent):
+    Path("mine.py").write_text(PLUGIN.replace("self.share *", "{1: 1}[self.share] *"))  # the second variant has 0.5
+    here, *elsewhere = (
+        cli("compare", *plugin, *where) for where in (["--jobs=1"], ["--jobs=2"], ["--scheduler", scheduler])
+    )
+    assert here.status == 2 and "mine.py, line" in here.err and "KeyError" in here.err and sent
+    assert [(reply.status, reply.err.splitlines()[-1]) for reply in elsewhere] == [(2, here.err.splitlines()[-1])] * 2
+
+
+@pytest.mark.parametrize("command", ["compare", "tune", "solve", "upgrades"])
+def test_a_game_that_cannot_be_pickled_needs_no_jobs_in_a_study(command, sent, monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 4)
+    monkeypatch.setattr(workers, "_PATIENCE_S", 0)
+    game = SimpleNamespace(
+        dims=[1, 1], x0=[1, 1], equilibrium=[0, 0], gradient=lambda k, x: x[[k]], lock=threading.Lock()
+    )
+    scenario = load(CONTEST | {"game": {}}, {"variants.jitter": None}, game=game)
+    assert STUDIES[command](scenario).summary["command"] == command and not sent
 
 
 def test_a_cluster_gives_the_same_bytes_even_if_it_loses_a_worker(study, table, scheduler, tmp_path, monkeypatch):
@@ -166,7 +242,6 @@ def test_a_cluster_gives_the_same_bytes_even_if_it_loses_a_worker(study, table, 
 
     with (
         worker(scheduler, tmp_path) as doomed,
-        worker(scheduler, tmp_path),
         Client(scheduler, set_as_default=False) as client,
     ):
         client.wait_for_workers(2, timeout=120)
@@ -193,15 +268,13 @@ def test_a_cluster_gives_the_same_bytes_even_if_it_loses_a_worker(study, table, 
         assert (tmp_path / "lossy" / "results.csv").read_bytes() == table
 
 
-def test_a_plugin_travels_to_a_clusters_workers(scheduler, plugin, tmp_path, tmp_path_factory):
+def test_a_plugin_travels_to_a_clusters_workers(scheduler, plugin, tmp_path):
     (tmp_path / "mine.py").write_text("from gains import GAIN\n" + PLUGIN.replace("self.share", "GAIN * self.share"))
-    with worker(scheduler, tmp_path_factory.mktemp("elsewhere")), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cluster, "FIRST_WORKER_S", 120)
-        # The worker lives on while a file that the plugin imports is edited.
-        for gain, rounds in (("1", PLUGIN_ROUNDS), ("2.0", [1, PLUGIN_ROUNDS[0]])):
-            (tmp_path / "gains.py").write_text(f"GAIN = {gain}")
-            assert cli("sweep", *plugin, "--out", "out", "--scheduler", scheduler).status == 0
-            assert list(Sweep.load("out").results["rounds_to_epsilon"]) == rounds
+    # The worker lives on while a file that the plugin imports is edited.
+    for gain, rounds in (("1", PLUGIN_ROUNDS), ("2.0", [1, PLUGIN_ROUNDS[0]])):
+        (tmp_path / "gains.py").write_text(f"GAIN = {gain}")
+        assert cli("sweep", *plugin, "--out", "out", "--scheduler", scheduler).status == 0
+        assert list(Sweep.load("out").results["rounds_to_epsilon"]) == rounds
 
 
 def test_an_unreachable_scheduler_is_a_clear_error_that_loses_nothing(study, table, monkeypatch, capsys):

@@ -64,7 +64,7 @@ def test_a_constrained_game_ends_at_its_solution(algorithm, tmp_path):
 @pytest.mark.parametrize("dim", [2, 160])
 def test_any_game_may_choose_the_residual(kind, dim):
     tables = {"game": {"kind": kind, "players": 4, "dim": dim, "samples": 2}, "algorithm": {"step_size": 1e-3}}
-    game = Model(mpfl_sim.load(tables)).game
+    game = Model.of(mpfl_sim.load(tables)).game
     result = simulate(stop={"rounds": 3, "error": "residual"}, **tables)
     last, first = (((game.jacobian() @ (x - game.equilibrium)) ** 2).sum() for x in (result.actions[0], game.start))
     assert result.final_error == approx(last / first)
@@ -190,11 +190,6 @@ def test_a_plugin_serves_the_commands(plugin):
     assert cli("compare", *plugin, "--instances", 2, "--json").json()["warnings"] == []
     assert cli("tune", *plugin, "--json").json()["best"]["rounds_to_epsilon"] == 1
     assert 'Did you mean "Bowl"' in cli("run", *plugin, "--set", "game.object=Bowel").err
-
-
-def test_a_plugin_reaches_the_workers(plugin):
-    assert cli("sweep", *plugin, "--out", "out", "--jobs", 2).status == 0
-    assert list(mpfl_sim.Sweep.load("out").results["rounds_to_epsilon"]) == PLUGIN_ROUNDS
 
 
 def test_a_stored_run_reports_without_its_plugin(plugin, tmp_path):

@@ -11,7 +11,7 @@ import mpfl_sim
 from mpfl_sim.base.errors import InputError
 from mpfl_sim.base.files import InputFile
 from mpfl_sim.cli.options import read_grid
-from mpfl_sim.evaluation.costs import timeline_costs
+from mpfl_sim.evaluation.costs import sampled_cost
 from mpfl_sim.scenario.model import Model
 
 GAME = {"players": 3, "dim": 2, "samples": 4}
@@ -84,11 +84,12 @@ def test_a_factor_of_zero_and_a_factor_on_nothing():
     result = mpfl_sim.simulate(small({"scale.latency": 0, "scale.bandwidth": 1e9}, **MAP))
     assert result.time_s == approx(6 * 0.001)
     idle = mpfl_sim.simulate(small({"scale.latency": 2, "scale.bandwidth": 2}))
-    assert [warning.partition(" has no effect")[0] for warning in idle.warnings] == ["scale.bandwidth", "scale.latency"]
+    assert idle.warning_codes == ["no-effect"] * 2
+    assert [warning.split()[0] for warning in idle.warnings] == ["scale.bandwidth", "scale.latency"]
 
 
 def latencies(scenario):
-    return [1000 * node.latency.value for node in Model(scenario).first.layout.nodes[:3]]
+    return [1000 * node.latency.value for node in Model.of(scenario).layout.nodes[:3]]
 
 
 @pytest.mark.parametrize(
@@ -133,7 +134,7 @@ def test_one_player_in_a_sweep_and_a_variant():
 
 def test_empirical_draws_each_value_as_often():
     values = {"distribution": "empirical", "values": ["3 ms", "4 ms", "4 ms", "19 ms"], "per": "use"}
-    setting = Model(small(players={"step_time": values})).first.step_times[0]
+    setting = Model.of(small(players={"step_time": values})).deployment.first.step_times[0]
     drawn, counts = np.unique([setting.next() for _ in range(8000)], return_counts=True)
     assert (list(drawn), setting.value) == ([0.003, 0.004, 0.019], 0.004)
     assert counts / 8000 == approx([0.25, 0.5, 0.25], abs=0.02)
@@ -185,7 +186,7 @@ def test_each_sender_pays_its_own_price():
         return (rounds + 1) * (1 + 1 + 100) / 1000 + rounds * 3 * 2 * 10 / 1000 + rounds * 2 * 0.001
 
     assert result.money == approx(by_hand(6))
-    assert timeline_costs(Model(scenario), 1000)[2] == approx(by_hand(1000))
+    assert sampled_cost(Model.of(scenario).deployment, 1000, 1).money == approx(by_hand(1000))
     assert "Cost: 1.09 EUR." in result.describe()
 
 

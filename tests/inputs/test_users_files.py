@@ -4,6 +4,7 @@ import io
 import zipfile
 from datetime import datetime
 
+import kit
 import pytest
 from kit import DATA, cli
 from openpyxl import Workbook
@@ -82,7 +83,7 @@ def test_each_study_passes_the_warning_on(study, tmp_path):
 
 
 def model(**keys):
-    return Model(mpfl_sim.load({"game": {"players": 2}, "stop": {"rounds": 1}, **keys}))
+    return Model.of(mpfl_sim.load({"game": {"players": 2}, "stop": {"rounds": 1}, **keys}))
 
 
 def only(code, found):
@@ -161,7 +162,7 @@ def test_a_queue_is_in_packets_and_idle_on_the_ideal_transport():
     assert "for uplink_queue." in only("file-unread", model(players=players, network={"transport": "packet"}))
     with pytest.raises(InputError, match="not in packets"):
         model(players=players | {"columns": {"uplink_queue": "ul_buffer_kB"}})
-    assert "queue has no effect" in mpfl_sim.simulate(on_graph("queue 5").scenario).warnings[0]
+    assert "queue" in kit.warning(mpfl_sim.simulate(on_graph("queue 5").scenario), "no-effect")
 
 
 @pytest.mark.parametrize(
@@ -172,7 +173,7 @@ def test_a_queue_is_in_packets_and_idle_on_the_ideal_transport():
     ],
 )
 def test_a_shells_borders_are_no_rows(table):
-    assert model(players={"file": text(table)}).fleet.values["latency"] == [0.02, 0.03]
+    assert model(players={"file": text(table)}).deployment.fleet.values["latency"] == [0.02, 0.03]
 
 
 @pytest.mark.parametrize(
@@ -185,7 +186,7 @@ def test_a_shells_borders_are_no_rows(table):
 )
 def test_a_time_of_day_stays_one_cell(trace, form):
     uplink = {"trace": text(trace), "unit": "Mbit/s", "time_format": form}
-    assert model(players={"uplink": uplink}).fleet.values["uplink"][0].read().period_s == 3
+    assert model(players={"uplink": uplink}).deployment.fleet.values["uplink"][0].read().period_s == 3
 
 
 @pytest.mark.parametrize("heading", ["DLbitrate", "DOWNLOADSPEED", "downlinkrate"])
@@ -205,7 +206,7 @@ def test_the_other_direction_is_noticed_in_a_run_on_heading(heading):
 )
 def test_links_may_name_nodes_that_have_no_id_and_gml_may_have_capitals(graph):
     found = model(players={"site": "B"}, server={"site": "A"}, network={"topology": text(graph), "default_latency": 0})
-    assert found.core.capacities == [2e6, 5e5]
+    assert found.deployment.core.capacities == [2e6, 5e5]
 
 
 LOG = [["rnd", "player", "local_steps", "download_bytes", "download_s", "compute_s", "upload_bytes", "t_up"]]
@@ -238,13 +239,17 @@ def test_columns_and_units_name_a_graphs_attributes_too():
     found = on_graph(
         "weight 8 latency_ms 1 cap 2", columns={"rtt": "weight", "bandwidth": "cap"}, units={"bandwidth": "Gbps"}
     )
-    assert (found.first.layout.latency(0, 2), found.core.capacities, file_warnings(found)) == (0.004, [2.5e8] * 2, [])
+    assert (found.layout.latency(0, 2), found.deployment.core.capacities, file_warnings(found)) == (
+        0.004,
+        [2.5e8] * 2,
+        [],
+    )
 
 
 def test_a_peer_graph_may_be_an_edge_list():
     peers = {"graph": text("u,v\nb,a\n"), "columns": {"source": "u", "target": "v"}}
     named = model(peers=peers, players={"name": ["a", "b"]})
-    assert (named.neighbours, file_warnings(named)) == ([[1], [0]], [])
+    assert (named.deployment.first.neighbours, file_warnings(named)) == ([[1], [0]], [])
     assert "players.name" in only("file-node-order", model(peers=peers))
 
 
@@ -280,18 +285,21 @@ def workbook(*rows, formats=(), merged=()):
 def test_a_workbooks_numbers_are_what_it_shows():
     file = workbook(["latency_ms", "Loss (%)"], [1.234, 0.02], ["5,5", 2], formats=[("B2", "0%")])
     found = model(players={"file": file}, network={"transport": "tcp"})
-    assert (found.fleet.values["latency"], found.fleet.values["loss"]) == ([0.001234, 0.0055], [0.02, 0.02])
+    assert (found.deployment.fleet.values["latency"], found.deployment.fleet.values["loss"]) == (
+        [0.001234, 0.0055],
+        [0.02, 0.02],
+    )
     assert "file-several-sheets" not in [note.code for note in file_warnings(found)]
 
 
 def test_a_cell_merged_down_a_column_is_no_blank():
     file = workbook(["Sites"], ["name", "latency_ms"], ["a", 20], ["b"], merged=["A1:B1", "B3:B4"])
-    assert model(players={"file": file, "latency": "1 s"}).fleet.values["latency"] == [0.02, 0.02]
+    assert model(players={"file": file, "latency": "1 s"}).deployment.fleet.values["latency"] == [0.02, 0.02]
 
 
 def test_a_workbooks_dates_are_times():
     file = workbook(["Date", "Mbit/s"], [datetime(2024, 3, 9, 23, 59, 58), 8], [datetime(2024, 3, 10, 0, 0, 1), 8])
-    assert model(players={"uplink": {"trace": file}}).fleet.values["uplink"][0].read().period_s == 3
+    assert model(players={"uplink": {"trace": file}}).deployment.fleet.values["uplink"][0].read().period_s == 3
 
 
 def test_a_formula_never_runs_and_is_no_blank():

@@ -82,7 +82,7 @@ def test_fedavg_with_one_step_is_gradient_descent_on_the_sum(error, scale):
     result = simulate(game=SHARED, algorithm={"kind": "fedavg", "step_size": 0.1}, stop={"rounds": 5, "error": error})
     assert mean_errors(result) == approx(errors)
     assert (result.bytes_up, result.bytes_down) == (6 * 3 * 8, 5 * 3 * 8)
-    assert "different target" in result.warnings[0]
+    assert result.warning_codes[0] == "other-target"
 
 
 def test_fedavg_drifts_to_the_fixed_point_of_its_local_steps():

@@ -13,11 +13,11 @@ from pytest import approx
 import mpfl_sim
 from mpfl_sim import InputError
 from mpfl_sim.base.streams import kernel_states
-from mpfl_sim.evaluation.attempt import Sketch
+from mpfl_sim.evaluation.attempt import Race
+from mpfl_sim.evaluation.step_size import Runner
 from mpfl_sim.learning.kernel import minibatch
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.forecasting import barrier_forecaster
-from mpfl_sim.simulation.timing import Timing
 
 RNG = np.random.default_rng(5)
 MATRICES = np.eye(4) + np.kron([[0, 1], [-1, 0]], np.eye(2)) + 0.3 * RNG.standard_normal((6, 4, 4))
@@ -144,9 +144,9 @@ def test_there_is_no_forecast_where_svrgs_noise_rules(tmp_path):
 
 def test_a_search_on_fused_updates_extrapolates_too():
     algorithm = {"step_size": 0.001, "local_steps": 50, "extrapolation": 1}
-    model = Model(mpfl_sim.load({"game": GAME, "algorithm": algorithm, "stop": {"epsilon": 1e-6}}))
-    sketch = Sketch(model, None, 1000, Timing(model), barrier_forecaster(model)).execute()
-    assert sketch.replay.actions() == approx(mpfl_sim.simulate(model.scenario).actions, rel=1e-9)
+    model = Model.of(mpfl_sim.load({"game": GAME, "algorithm": algorithm, "stop": {"epsilon": 1e-6}}))
+    fused = Runner(lambda *_: None)(Race(model, 1000, np.inf), barrier_forecaster(model)).execute()
+    assert fused.replay.actions() == approx(mpfl_sim.simulate(model.scenario).actions, rel=1e-9)
 
 
 def test_a_tiny_step_is_stable():

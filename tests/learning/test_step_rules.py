@@ -34,7 +34,7 @@ def test_horizon_solves_its_equation(local_steps, rounds):
 def test_horizon_warns_unless_eta_exceeds_kappa_tau(rounds, warns):
     # η = κτ = 16 at T = 6 · 16 · ln 16 = 266.2.
     result = simulate(game=GAME, algorithm={"step_size": "horizon"}, stop={"rounds": rounds})
-    assert any("η > κτ" in warning for warning in result.warnings) == warns
+    assert ("short-horizon" in result.warning_codes) == warns
 
 
 def test_decreasing_switches_at_round_96():
@@ -48,7 +48,7 @@ def test_decreasing_switches_at_round_96():
 )
 def test_a_theorem_step_warns_outside_its_theorem(tables):
     game, stop = {"kind": "robots"}, {"rounds": 1}
-    assert "proved only" in simulate(game=game, stop=stop, **tables).warnings[0]
+    assert simulate(game=game, stop=stop, **tables).warning_codes[0] == "unproved-step"
     assert not simulate(game=game, stop=stop, peers={"protocol": "relay"}).warnings
 
 

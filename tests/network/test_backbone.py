@@ -59,17 +59,17 @@ def test_a_gap_is_an_error_only_on_a_route_in_use():
 def test_a_possible_short_cut_of_unknown_latency_is_doubted():
     net = backbone(("a", "b", 1), ("a", "x"), ("x", "b"))
     assert net.route("a", "b") == (0,)
-    assert 'link "a" – "x"' in net.doubts("a", "b")
+    assert 'link "a" – "x"' in net.warning("a", "b")
 
 
 def test_dead_ends_raise_no_doubt():
     net = backbone(("a", "b", 1), ("a", "x"), ("x", "y"), ("b", "z"), ("y", "w", 0.001))
-    assert net.doubts("a", "b") is None
+    assert net.warning("a", "b") is None
 
 
 def test_nothing_beats_the_great_circle():
     net = backbone(("a", "b"), ("a", "x"), ("x", "b"), places={"a": (0, 0), "b": (0, 10)})
-    assert net.doubts("a", "b") is None
+    assert net.warning("a", "b") is None
 
 
 def test_sites_and_links_are_found_by_forgiving_names():

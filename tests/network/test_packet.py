@@ -16,6 +16,7 @@ from mpfl_sim.base.timeline import Recorder, Timeline
 from mpfl_sim.network.clock import Clock
 from mpfl_sim.network.network import Network
 from mpfl_sim.report.contents import KINDS
+from mpfl_sim.scenario.deployment import Deployment
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.timing import Timing
 
@@ -139,7 +140,7 @@ def test_loss_gives_each_trial_its_own_timeline_whatever_the_others():
 
 def test_a_lost_acknowledgement_does_not_lengthen_the_round_trip():
     # Each message is one segment, and is acknowledged at once. So whichever copy is answered, that takes 0.1 s.
-    clock, layout = Clock(), Model(scenario(players__uplink="unlimited", network__loss=0.3)).first.layout
+    clock, layout = Clock(), Model.of(scenario(players__uplink="unlimited", network__loss=0.3)).layout
     network = Network(clock, layout, Recorder(Timeline(), clock, 0))
     channel = network.channel(0, 1, lambda message: None)
     for number in range(60):
@@ -153,10 +154,10 @@ def test_a_lost_acknowledgement_does_not_lengthen_the_round_trip():
 def test_a_timeline_that_repeats_is_replayed_to_the_same_result(transport, restarts, monkeypatch):
     changes = {"network__transport": transport, "network__restart_after_idle": restarts, "stop__rounds": 1500}
     steady = scenario(30, 2, players__step_time="400 ms", players__uplink_queue=20, **changes)
-    timing = Timing(Model(steady))
+    timing = Timing.of(Model.of(steady))
     assert sum(len(chunk.rounds) for chunk in timing) == 1501 and timing.replicas[0].round < 1100
     replayed = mpfl_sim.simulate(steady)
-    monkeypatch.setattr(Model, "may_repeat", False)
+    monkeypatch.setattr(Deployment, "may_repeat", False)
     simulated = mpfl_sim.simulate(steady)
     for table in ("history", "players", "links"):
         pd.testing.assert_frame_equal(getattr(replayed, table), getattr(simulated, table), rtol=1e-9)
@@ -228,7 +229,7 @@ def networks(draw, protocols=PROTOCOLS[:1]):
 @settings(max_examples=60)
 @given(networks(), st.lists(st.tuples(st.floats(0, 1), st.booleans(), st.floats(0, 100_000)), min_size=1, max_size=12))
 def test_every_byte_arrives_once_and_in_order(tables, sends):
-    clock, layout = Clock(), Model(mpfl_sim.load(tables)).first.layout
+    clock, layout = Clock(), Model.of(mpfl_sim.load(tables)).layout
     network, sent, arrived = Network(clock, layout, Recorder(Timeline(), clock, 0)), ([], []), ([], [])
     channels = [network.channel(*ends, got.append) for ends, got in zip([(0, COUNT), (COUNT, 0)], arrived, strict=True)]
 

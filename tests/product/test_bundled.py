@@ -28,11 +28,7 @@ def figure(name, key="time_to_epsilon_s"):
 @pytest.mark.parametrize("name", NAMES)
 def test_it_and_its_variants_reach_epsilon_without_a_warning(name):
     for found in (summary(name), *(summary(name, variant) for variant in load(name).variants)):
-        # Large messages on long paths, or jitter that ends slow start early, and the packet check says so.
-        warnings = [
-            text for text in found["warnings"] if name not in ("backbone", "clouds", "mobile") or "Packet" not in text
-        ]
-        assert (found["outcome"], warnings) == ("reached", [])
+        assert (found["outcome"], found["warnings"]) == ("reached", [])
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -41,7 +37,7 @@ def test_a_copy_needs_no_other_file(name, tmp_path, capsys):
     text = capsys.readouterr().out
     (tmp_path / "mine.toml").write_text(text, encoding="utf-8")
     assert text.startswith("# ")
-    assert SavedScenario.of(Model(load(tmp_path / "mine.toml"))) == SavedScenario.of(Model(load(name)))
+    assert SavedScenario.of(Model.of(load(tmp_path / "mine.toml"))) == SavedScenario.of(Model.of(load(name)))
 
 
 @pytest.mark.parametrize("name", ["wan", "clouds", "backbone", "mobile", "serverless", "compression"])

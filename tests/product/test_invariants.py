@@ -14,6 +14,8 @@ from mpfl_sim.learning.algorithm import Algorithm
 from mpfl_sim.learning.compression import Compressor
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.engine import Run
+from mpfl_sim.simulation.history import Spans
+from mpfl_sim.simulation.stop_rule import StopRule
 from mpfl_sim.simulation.timing import Timing
 
 COUNT = 4
@@ -99,7 +101,10 @@ class Counter:
 @given(scenarios())
 def test_bytes_and_seconds_add_up(scenario):
     scenario = mpfl_sim.load(scenario | {"game": {"kind": "cournot", "players": COUNT}})
-    result, entries = mpfl_sim.simulate(scenario), np.concatenate([part.entries for part in Timing(Model(scenario))])
+    result, entries = (
+        mpfl_sim.simulate(scenario),
+        np.concatenate([part.entries for part in Timing.of(Model.of(scenario))]),
+    )
     sent = entries["size"][entries["kind"] == SENT].sum()
     assert result.bytes_total + result.bytes_in_flight + result.bytes_dropped == approx(sent)
     seconds = result.players[["compute_s", "send_s", "receive_s", "wait_s"]]
@@ -114,17 +119,17 @@ def test_bytes_and_seconds_add_up(scenario):
 @given(scenarios())
 def test_nobody_uses_a_value_before_it_arrives(scenario):
     game = Counter()
-    loaded = Model(mpfl_sim.load(scenario, game=game))
+    loaded = Model.of(mpfl_sim.load(scenario, game=game))
     game.seen = [[] for _ in range(COUNT)]
-    spans = Run(loaded).execute().spans.rows
+    Run(StopRule(loaded), [spans := Spans(loaded)]).execute()
     # Replay the spans, to find the latest of each player's updates that each node could know of by when.
-    name = loaded.first.layout.node_name
-    knowledge = {name(node): [(0.0, np.zeros(COUNT))] for node in range(len(loaded.sites))}
+    name = loaded.layout.node_name
+    knowledge = {name(node): [(0.0, np.zeros(COUNT))] for node in range(len(loaded.deployment.sites))}
 
     def known(node, time):
         return np.max([counts for since, counts in knowledge[node] if since <= time * (1 + 1e-12)], axis=0)
 
-    for _, kind, player, peer, start, end, _ in spans:
+    for _, kind, player, peer, start, end, _ in spans.rows:
         me = name(player)
         if kind == "compute":
             counts = known(me, start)
@@ -135,7 +140,7 @@ def test_nobody_uses_a_value_before_it_arrives(scenario):
             knowledge[target].append((end, known(source, start)))
 
 
-@pytest.mark.parametrize("algorithm", Algorithm.kinds)
+@pytest.mark.parametrize("algorithm", [name for name, kind in Algorithm.kinds.items() if kind.built_in()])
 @pytest.mark.parametrize("compression", Compressor.kinds)
 def test_every_combination_works_or_is_refused_on_loading(algorithm, compression):
     for sync, peers in itertools.product(SYNCS, [None, *PEERS]):

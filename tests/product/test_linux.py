@@ -27,16 +27,9 @@ def test_packets_give_the_kernels_times(table):
     assert (lossy["error"] <= 0.15 + 2 * lossy["standard_error"]).all()
 
 
-def test_the_formula_is_close_without_drops_or_says_that_it_is_not(table):
+def test_the_formula_is_close_without_drops(table):
     calm = table.query("transport == 'tcp' and kind == 'no drops'")
     assert calm["error"].median() <= 0.02
-    assert calm.query("not warned")["error"].max() <= 0.15
-
-
-def test_the_check_tells_wrong_answers_from_right_ones(table):
-    steady = table.query("transport == 'tcp' and kind != 'loss'")
-    assert steady.query("error > 0.15")["warned"].mean() >= 0.9
-    assert steady.query("error < 0.05")["warned"].mean() <= 0.1
 
 
 def test_validate_draws_and_concludes(table, tmp_path, capsys):

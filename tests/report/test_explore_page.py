@@ -11,8 +11,6 @@ from kit import cli
 
 import mpfl_sim
 from mpfl_sim.results.text import duration
-from mpfl_sim.studies.sweep import study as sweeping
-from mpfl_sim.studies.sweep import workers
 
 ODD = "</script><b>$x$"
 SCENARIO = {
@@ -32,9 +30,7 @@ FLAGS = (
 @pytest.fixture(scope="module")
 def explored(tmp_path_factory):
     folder = tmp_path_factory.mktemp("explored")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sweeping, "run_on_cores", lambda work, jobs: workers.run_here(work))
-        return mpfl_sim.explore(SCENARIO, folder, grid=GRID), folder / "explore.html"
+    return mpfl_sim.explore(SCENARIO, folder, grid=GRID), folder / "explore.html"
 
 
 def winner(result, latency, bandwidth):

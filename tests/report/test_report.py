@@ -129,7 +129,7 @@ def test_a_partly_finished_sweep_says_so(finished, tmp_path):
     results.loc[finished:, "outcome"] = ["failed"] + ["pending"] * (5 - finished)
     counts = {"finished": finished, "failed": 1, "outcomes": results["outcome"].value_counts().to_dict()}
     best = whole.summary["best"] if finished else None
-    page = report(Sweep(whole.summary | counts | {"best": best}, whole.scenario, results), tmp_path)
+    page = report(Sweep(whole.summary | counts | {"best": best, "close_to_best": 0}, whole.scenario, results), tmp_path)
     assert page.inside("span")[0] == "partly finished"
     assert {NAME, "failed", "pending"} <= set(page.inside("td"))
     assert len(page.images) == 3

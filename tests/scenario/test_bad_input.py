@@ -31,6 +31,7 @@ CASES = {
     "players = 5": "players: 5 should be a table",
     "[[players]]": "players: … should be a table",
     '[events]\nkind = "offline"': "events: … [[events]]",
+    "output.every = 10000000000000000000": "output.every: ",
     "players.latency = 40": 'players.latency: 40 has no unit. Write "40 ms"',
     'players.uplink = "20"': 'players.uplink: … "20 Mbit/s" or "20 MB/s"',
     'players.uplink = "20 ms"': "players.uplink: … not a clear unit",

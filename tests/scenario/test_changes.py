@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from kit import cli
+from kit import cli, warning
 from pytest import approx
 
 import mpfl_sim
@@ -102,7 +102,7 @@ def test_games_from_python_compare(kind):
     games = {"a": one, "b": one, "c": other}
     result = mpfl_sim.compare(mpfl_sim.load(tables, {"name": name}, game=game) for name, game in games.items())
     assert result.ranking["rounds_to_epsilon"].tolist() == [5] * 3
-    assert [text[:3] for text in result.warnings if "another game" in text] == ['"c"']
+    assert result.warning_codes.count("other-game") == 1 and '"c"' in warning(result, "other-game")
 
 
 def test_a_sweep_over_epsilon_names_no_better_design():

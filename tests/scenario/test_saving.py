@@ -89,7 +89,7 @@ def test_the_files_have_the_promised_columns(saved):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("summary.json", json.dumps({"command": "run", "format": 3}), "newer"),
+        ("summary.json", json.dumps({"command": "run", "format": 99}), "newer"),
         ("summary.json", json.dumps({"command": "sweep", "format": 1}), '"sweep"'),
         ("summary.json", "{", "not a summary"),
         ("history.csv", "", "missing or damaged"),

@@ -25,7 +25,7 @@ def test_a_budget_gives_the_same_figures_or_none(changes):
             assert "Raise stop.rounds" in result.advice
             continue
         assert [result.summary[key] for key in FIGURES] == approx([free.summary[key] for key in FIGURES])
-        warned = any("budget ran out" in warning for warning in result.warnings)
+        warned = "unconfirmed" in result.warning_codes
         assert warned or result.time_to_epsilon_ci_s == approx(free.time_to_epsilon_ci_s)
     assert outcomes == {"budget", "reached"}
 
@@ -91,4 +91,4 @@ def test_compare_applies_it_to_the_speed_ups():
 
 def test_tune_applies_it_to_the_saving():
     result = mpfl_sim.tune(NOISY | {"players": {"latency": "20 ms"}, "precision": "1%", "trials": 20})
-    assert result.summary["trials"] == 20 and "The saving" in result.warnings[-1]
+    assert result.summary["trials"] == 20 and result.warning_codes[-1] == "imprecise"

@@ -21,7 +21,7 @@ def settled(errors, updates=10**6, epsilon=1e-4, absence=False, forecast=False, 
     trend = Trend(1.0)
     trend.add(np.array(errors, float))
     prediction = mpfl_sim.forecast(tables) if forecast else None
-    return settled_level(Model(mpfl_sim.load(tables)), trend, len(errors), updates, prediction, absence) is not None
+    return settled_level(Model.of(mpfl_sim.load(tables)), trend, len(errors), updates, prediction, absence) is not None
 
 
 def quarters(before, last, wobble=0.0):

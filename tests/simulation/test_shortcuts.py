@@ -1,6 +1,7 @@
 """A shortcut skips work, and changes no result."""
 
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,14 +12,17 @@ from pytest import approx
 
 import mpfl_sim
 from mpfl_sim.base.files import InputFile
-from mpfl_sim.evaluation.attempt import Attempt, Sketch
+from mpfl_sim.evaluation.attempt import race
+from mpfl_sim.evaluation.step_size import Runner
 from mpfl_sim.network.layout import Layout
 from mpfl_sim.network.traffic import Traffic
 from mpfl_sim.protocols.schedules.base import Schedule
+from mpfl_sim.scenario.deployment import Deployment
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation import engine, timing
 from mpfl_sim.simulation.engine import Run
 from mpfl_sim.simulation.forecasting import barrier_forecaster
+from mpfl_sim.simulation.stop_rule import StopRule
 from mpfl_sim.simulation.timing import Timing
 
 COUNT = 4
@@ -42,8 +46,8 @@ def no_shortcuts():
     """Python's replay, no repetition, and the general solver for every message, with each trace's change an event."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Model, "may_batch", False)
-        patch.setattr(Model, "may_repeat", False)
-        patch.setattr(Model, "replies_repeat", False)
+        patch.setattr(Deployment, "may_repeat", False)
+        patch.setattr(Deployment, "replies_repeat", False)
         patch.setattr(Layout, "is_star", False)
         patch.setattr(Traffic, "_reserve", lambda self, message: False)
         yield
@@ -125,7 +129,7 @@ def test_replies_that_are_timed_once_take_as_long_as_if_each_were(scenario, rout
     changes = {"sync": {}, "regions": [], "events": [], "network.transport": "ideal", "players.downlink": "100 kB/s"}
     changes |= {"network.links": LINKS, "players.site": list("bcdc"), "server.site": "a"} if routed else {}
     loaded = mpfl_sim.load(scenario, changes | {"sync.kind": "barrier"})
-    run = Run(Model(loaded)).execute()
+    run = Run(StopRule(Model.of(loaded))).execute()
     assert all(channel.precedent for channel in run.timing.replicas[0].server.channels.values())
     quick = mpfl_sim.simulate(loaded)
     with no_shortcuts():
@@ -152,7 +156,7 @@ STEADY = {
 
 
 def simulated_rounds(changes):
-    run = Run(Model(mpfl_sim.load(STEADY, changes))).execute()
+    run = Run(StopRule(Model.of(mpfl_sim.load(STEADY, changes)))).execute()
     return run.timing.replicas[0].round, run
 
 
@@ -190,16 +194,19 @@ def test_a_users_schedule_is_never_taken_to_repeat(monkeypatch):
 
 
 def test_a_kept_timeline_serves_another_step():
-    models = [Model(mpfl_sim.load(STEADY, {"algorithm.step_size": s, "stop.epsilon": 1e-3})) for s in (0.3, 0.02, 0.1)]
-    kept = Timing(models[0], keep=True)
+    models = [
+        Model.of(mpfl_sim.load(STEADY, {"algorithm.step_size": s, "stop.epsilon": 1e-3})) for s in (0.3, 0.02, 0.1)
+    ]
+    kept = Timing.of(models[0], keep=True)
     for model in models:
-        again, fresh = Run(model, timing=kept).execute(), Run(model).execute()
+        again, fresh = Run(StopRule(model), timing=kept).execute(), Run(StopRule(model)).execute()
         assert (again.rounds, again.now, again.error) == (fresh.rounds, fresh.now, fresh.error)
 
 
-def sketch_and_attempt(changes):
-    model = Model(mpfl_sim.load(STEADY, {"algorithm.local_steps": [9, 5, 20], "sync.kind": "async"} | changes))
-    return Sketch(model, None, np.inf, Timing(model), barrier_forecaster(model)), Attempt(model, None, np.inf)
+def surrogate_and_real(changes):
+    model = Model.of(mpfl_sim.load(STEADY, {"algorithm.local_steps": [9, 5, 20], "sync.kind": "async"} | changes))
+    fused = partial(Runner(lambda *_: None), make=barrier_forecaster(model))
+    return race(model, fused, np.inf), race(model, Run, np.inf)
 
 
 @pytest.mark.parametrize(
@@ -213,12 +220,15 @@ def sketch_and_attempt(changes):
     ],
     ids=str,
 )
-def test_without_noise_a_sketch_is_exact(changes):
-    sketch, real = sketch_and_attempt({"algorithm.step_size": 0.02, "stop.epsilon": 1e-4} | changes)
-    assert (sketch.execute().needed, sketch.error) == (real.execute().needed, approx(real.error, rel=1e-9))
+def test_without_noise_a_surrogate_is_exact(changes):
+    surrogate, real = surrogate_and_real({"algorithm.step_size": 0.02, "stop.epsilon": 1e-4} | changes)
+    assert (surrogate.rounds, surrogate.score - surrogate.rounds + 1) == (
+        real.rounds,
+        approx(real.score - real.rounds + 1, rel=1e-9),
+    )
 
 
-def test_a_sketch_has_the_real_noise_floor():
+def test_a_surrogate_has_the_real_noise_floor():
     noisy = {"algorithm.batch": 2, "algorithm.step_size": 0.02, "trials": 64}
-    sketch, real = sketch_and_attempt(noisy | {"stop.epsilon": 1e-9, "stop.rounds": 2000})
-    assert sketch.execute().level == approx(real.execute().level, rel=0.15)
+    surrogate, real = surrogate_and_real(noisy | {"stop.epsilon": 1e-9, "stop.rounds": 2000})
+    assert surrogate.level == approx(real.level, rel=0.15)

@@ -1,6 +1,7 @@
 """The crossing, its confirmation and its interval, on F(x) = x, where the expected error is known exactly."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,8 +9,11 @@ from kit import bowl, mean_errors, simulate
 from pytest import approx
 from scipy.signal import lfilter
 
+from mpfl_sim import load
 from mpfl_sim.base.timeline import ROUNDS
+from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.crossing import Crossing
+from mpfl_sim.simulation.engine import Piece
 from mpfl_sim.simulation.history import History
 
 
@@ -26,13 +30,14 @@ def true_crossing(step_size, floor, epsilon):
 def watch(errors, epsilon):
     """Feed the rule a row of errors a round, in pieces as the engine does. Returns it, and its last round."""
     errors = np.array(errors, float).reshape(len(errors), -1)
-    crossing = Crossing(epsilon, errors.shape[1], True, True, lambda: None)
+    crossing = Crossing(epsilon, errors.shape[1], True, True)
     means, seen = errors.mean(axis=1), 0
     for round, mean in enumerate(means.tolist()):
         due = mean <= epsilon or any(round - 1 < due <= round for due in crossing.due())
         if due or round == len(means) - 1:
             piece, seen = slice(seen, round + 1), round + 1
-            if crossing.see(round, np.arange(piece.start, seen), means[piece], errors[piece]):
+            played = SimpleNamespace(means=means[piece], errors=errors[piece])
+            if crossing.see(round, np.arange(piece.start, seen), played, lambda: None):
                 return crossing, round
     return crossing, None
 
@@ -113,7 +118,7 @@ def test_half_the_floor_is_not_reached_without_a_forecast_either():
 def test_a_mean_that_hangs_on_the_slowest_trials_is_doubted(per, warns):
     players = {"step_time": {"distribution": "lognormal", "median": "1 s", "sigma": 1, "per": per}}
     result = simulate(game=bowl(), algorithm={"step_size": 0.005}, players=players, stop={"epsilon": 1e-4})
-    assert (result.outcome, any("differ widely" in text for text in result.warnings)) == ("reached", warns)
+    assert (result.outcome, "wide-trials" in result.warning_codes) == ("reached", warns)
 
 
 def test_the_interval_allows_for_slower_trials_than_were_drawn():
@@ -136,10 +141,10 @@ def test_thinning_never_moves_the_crossing():
 
 
 def test_the_history_stays_bounded_and_keeps_the_start():
-    history, rounds = History(1, 1, None), np.zeros(100_001, ROUNDS)
+    history, rounds = History(Model.of(load({"game": bowl()}))), np.zeros(100_001, ROUNDS)
     rounds["number"] = range(100_001)
     for piece in np.array_split(rounds, 300):
-        history.add(piece, np.zeros(len(piece)), np.ones((len(piece), 1)))
+        history(None, Piece(None, piece, np.zeros(len(piece)), np.ones((len(piece), 1))))
     rounds = history.columns()["round"].tolist()
     assert rounds[:7] == [0, 1, 2, 3, 4, 5, 7] and len(rounds) < 1600
     assert rounds[rounds.index(256) :] == [*range(256, 100_000, 64), 100_000]

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kit import cli
+from kit import cli, warning
 from pytest import approx
 
 from mpfl_sim import InputError, calibrate, load, simulate
@@ -65,10 +65,6 @@ def values(result):
     return result.players[COLUMNS].to_numpy()
 
 
-def warned(result, text):
-    return any(text in warning for warning in result.warnings)
-
-
 @settings(max_examples=5)
 @given(st.integers(0, 10**6))
 def test_it_recovers_any_star_worked_by_hand(fitted, seed):
@@ -113,13 +109,13 @@ def test_it_recovers_random_networks_under_tcp(fitted):
 def test_rates_behind_a_full_shared_link_are_in_doubt(fitted):
     log = own_log(NETWORKS["shared"])
     log["upload_s"] *= np.random.default_rng(0).normal(1, 0.01, len(log))
-    assert warned(fitted(log, NETWORKS["shared"]), "a link that they share")
+    assert "crowded" in fitted(log, NETWORKS["shared"]).warning_codes
     turns = pd.concat(
         by_hand([(2e6, 1e6) if round == player else (2e3, 1e3) for round in range(5)]).query(f"player == {player}")
         for player in range(3)
     )
     result = fitted(turns, NETWORKS["shared"])
-    assert values(result) == approx(TRUTH, rel=0.02) and not warned(result, "they share")
+    assert values(result) == approx(TRUTH, rel=0.02) and "crowded" not in result.warning_codes
 
 
 def test_a_method_and_a_game_of_a_plugin(plugin):
@@ -141,7 +137,7 @@ def test_a_rate_behind_a_slower_shared_link_keeps_its_value(fitted):
 def test_one_size_keeps_the_latency_and_says_that_the_rates_rest_on_it(fitted):
     result = fitted(by_hand([(2e6, 1e6)] * 4))
     assert result.undetermined == [f"players.latency[{player}]" for player in range(3)]
-    assert len(result.conditional) == 6 and warned(result, "one size of message only")
+    assert len(result.conditional) == 6 and "one size" in warning(result, "undetermined")
     # Player 0's upload of 8 Mbit took 1.01 s, of which the scenario's latency is 8 ms.
     assert values(result)[0, :2] == approx([0.008, 8e6 / 1.002], rel=0.001)
 
@@ -161,7 +157,7 @@ def test_small_messages_of_one_size_keep_the_rates(fitted):
 
 def test_a_kept_value_that_the_log_contradicts_is_said(fitted):
     result = fitted(by_hand([(2e5, 1e5)] * 4), {"players.latency": "1 s"})
-    assert len(result.undetermined) == 9 and warned(result, "contradicts")
+    assert len(result.undetermined) == 9 and "contradicted" in result.warning_codes
 
 
 def test_gaps_and_dropouts_leave_the_rest_right(fitted):
@@ -170,7 +166,8 @@ def test_gaps_and_dropouts_leave_the_rest_right(fitted):
     assert values(result)[:2] == approx(TRUTH[:2], rel=0.002)
     assert values(result)[2] == approx([0.008, 50e6, 100e6, 0.007])
     assert sorted(result.undetermined) == [f"players.{key}[2]" for key in sorted(GUESS["players"])]
-    assert all(warned(result, text) for text in ("after round 2", "rounds of player 1", "no rows for player 2"))
+    assert "round 2" in warning(result, "gap") and "player 1" in warning(result, "partial")
+    assert "player 2" in warning(result, "absent")
 
 
 @pytest.mark.parametrize("column", ["download_s", "compute_s", "upload_s"])
@@ -180,7 +177,7 @@ def test_an_absurd_time_is_left_out_and_its_line_named(fitted, column, value):
     log.loc[13, column] = value  # a large message, on line 15
     result = fitted(log)
     assert values(result) == approx(TRUTH, rel=0.002)
-    assert warned(result, "pilot.csv, line 15:")
+    assert "pilot.csv, line 15:" in warning(result, "left-out")
 
 
 @pytest.mark.parametrize(
@@ -216,7 +213,7 @@ def test_a_log_may_have_names_other_units_and_other_separators(fitted):
     text = log.rename(columns={"upload_s": "Upload time (ms)"}).to_csv(index=False, sep=";", decimal=",")
     assert values(fitted("Our pilot\n" + text, {"players.name": ["c", "b", "a"]})) == approx(TRUTH[::-1], rel=0.002)
     from_one = fitted(by_hand().assign(player=lambda log: log["player"] + 1))
-    assert values(from_one) == approx(TRUTH, rel=0.002) and warned(from_one, "from 1")
+    assert values(from_one) == approx(TRUTH, rel=0.002) and "counted-from-one" in from_one.warning_codes
 
 
 def test_scatter_in_compute_becomes_a_distribution_and_a_long_log_is_sampled(fitted):

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 import tomli_w
-from kit import bowl, cli
+from kit import bowl, cli, warning
 from pytest import approx
 
 import mpfl_sim
@@ -66,7 +66,7 @@ def test_pairing_cancels_the_noise_that_two_share():
     assert far["speedup"] == approx((5 + 11 * rounds) / (50 + 101 * rounds))
     assert far["speedup_ci_high"] / far["speedup_ci_low"] < 1.002
     assert far["time_to_epsilon_ci_high_s"] / far["time_to_epsilon_ci_low_s"] > 1.02
-    assert "ran with seed = 0" in result.warnings[0]
+    assert "seed = 0" in warning(result, "levelled")
 
 
 def test_it_says_when_two_cannot_be_told_apart():
@@ -101,11 +101,11 @@ def test_fedavg_is_no_quicker_way_to_the_equilibrium():
     base, averaged = result.summary["ranking"]
     assert averaged["time_to_epsilon_s"] < base["time_to_epsilon_s"]
     assert (averaged["name"], averaged["speedup"], averaged["target"]) == ("avg", None, "shared model")
-    assert "different targets" in result.warnings[0]
+    assert result.warning_codes[0] == "other-target"
 
 
 def test_another_game_is_warned_of():
-    assert "another game" in compare(entry("a", 0.5), entry("b", 0.5) | {"game": bowl(2)}).warnings[0]
+    assert compare(entry("a", 0.5), entry("b", 0.5) | {"game": bowl(2)}).warning_codes[0] == "other-game"
 
 
 @pytest.mark.parametrize(
@@ -146,7 +146,7 @@ def test_having_no_interval_does_not_make_a_tie():
     )
     assert result.describe()[0].startswith('"near" is first')
     assert not result.ranking["tied_with_next"].any() and result.ranking["speedup_ci_low"].isna()[0]
-    assert "trial" in result.warnings[0]
+    assert result.warning_codes[0] == "one-trial"
 
 
 def test_the_ranking_says_what_each_entry_costs(tmp_path):

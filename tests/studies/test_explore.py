@@ -9,11 +9,11 @@ from kit import PLUGIN_ROUNDS, cli, file_game
 from pytest import approx
 
 import mpfl_sim
+from mpfl_sim.evaluation.estimate import Cost
+from mpfl_sim.evaluation.evaluator import Evaluator
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.studies.explore import study
 from mpfl_sim.studies.explore.length import announce_grid
-from mpfl_sim.studies.sweep import study as sweeping
-from mpfl_sim.studies.sweep import workers
 
 SMALL = """
 game = { kind = "n-player", players = 3, dim = 2, samples = 2, coupling = 0.1 }
@@ -29,8 +29,7 @@ def surveyed(monkeypatch, tmp_path):
     """The points that were computed, in this process."""
     seen, survey = [], study.survey
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sweeping, "run_on_cores", lambda work, jobs: workers.run_here(work))
-    monkeypatch.setattr(study, "survey", lambda memory, model: seen.append(model) or survey(memory, model))
+    monkeypatch.setattr(study, "survey", lambda memory, model, show: seen.append(model) or survey(memory, model, show))
     return seen
 
 
@@ -106,13 +105,12 @@ def test_a_point_does_not_depend_on_those_before_it(write):
     pd.testing.assert_series_equal(both.iloc[1], alone.iloc[0], check_names=False)
 
 
-def test_tcp_is_timed_by_the_transport_and_checked_against_packets(write):
-    # A burst of 70 packets overflows a queue of 5, which the formula does not see.
+def test_tcp_is_timed_by_the_transport(write):
     sets = {"network.transport": "tcp", "players.action_size": "100 kB", "players.uplink_queue": 5}
     row = mpfl_sim.explore(write(), grid={LATENCY: [3]}, overrides=sets).results.iloc[0]
     run = rerun(row.command)
     assert row.time_to_epsilon_s == approx(run["time_to_epsilon_s"])
-    assert "Packet by packet" in row.warnings and row.warnings == " ".join(run["warnings"])
+    assert pd.isna(row.warnings) and run["warnings"] == []
 
 
 def test_a_miss_says_why_and_the_rest_are_ranked(write):
@@ -187,17 +185,17 @@ def test_keys_that_it_does_not_use_are_named(write):
 
 
 def test_a_wrong_estimate_is_owned_up_to(write, monkeypatch):
-    monkeypatch.setattr("mpfl_sim.studies.explore.survey.played_costs", lambda model, rounds, _: (rounds * 9.0, 1, 0))
+    monkeypatch.setattr(Evaluator, "cost", lambda self, deployment, rounds, exactly: Cost(rounds * 9.0, 1, 0))
     result = mpfl_sim.explore(write(), grid={LATENCY: [1]})
-    assert result.confirmations[0]["error"] > 1 and "did not bear out" in result.warnings[0]
+    assert result.confirmations[0]["error"] > 1 and result.warning_codes[0] == "not-confirmed"
 
 
 def test_a_slow_grid_says_so_first(caplog):
-    barrier, unsynced = (Model(mpfl_sim.load("wan", {"sync.kind": kind})) for kind in ("barrier", "async"))
+    barrier, unsynced = (Model.of(mpfl_sim.load("wan", {"sync.kind": kind})) for kind in ("barrier", "async"))
     with caplog.at_level(logging.WARNING, "mpfl_sim"):
         announce_grid([barrier] * 64, 2)
         assert not caplog.text
         announce_grid([unsynced] * 64, 2)
         assert "This grid will be slow" in caplog.text
-        announce_grid([Model(mpfl_sim.load("phones", {"sync.kind": "async"}))] * 64, 2)  # too large to forecast
+        announce_grid([Model.of(mpfl_sim.load("phones", {"sync.kind": "async"}))] * 64, 2)  # too large to forecast
     assert "may be slow" in caplog.text and "if ε takes 300 rounds" in caplog.text

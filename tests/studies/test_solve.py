@@ -24,10 +24,6 @@ RATES = ["100 kbit/s", "1 Gbit/s"]
 JITTER = {"players.latency": {"distribution": "exponential", "mean": "50 ms", "per": "use"}}
 
 
-def warned(result, text):
-    return any(text in warning for warning in result.warnings)
-
-
 @pytest.mark.parametrize(
     ("key", "between", "expected", "meets"),
     [
@@ -78,7 +74,7 @@ def test_a_whole_number_and_a_curve_that_turns():
 
     result = solve(BOWL, "algorithm.local_steps", [1, 4000], time="1 s")
     assert result.value == min(steps for steps in range(1, 100) if time(steps) <= 1)
-    assert not result.monotone and warned(result, "not monotone") and warned(result, "changes again")
+    assert not result.monotone and result.warning_codes.count("not-monotone") == 2  # of the time, and of the answer
 
 
 def test_common_random_numbers_make_a_random_time_smooth():
@@ -92,12 +88,12 @@ def test_an_answer_within_the_noise_says_so():
     # At these rates the uploads take under 0.5 s of about 5.
     target = simulate(load(BOWL, JITTER | {"players.uplink": "300 Mbit/s"})).time_to_epsilon_s
     result = solve(BOWL, "players.uplink", ["100 Mbit/s", "1 Gbit/s"], time=f"{target} s", overrides=JITTER)
-    assert warned(result, "within the noise")
+    assert "within-noise" in result.warning_codes
 
 
 def test_a_budget_that_ends_a_run_early_is_not_taken_for_an_answer():
     result = solve(BOWL, "players.uplink", RATES, time="1 h", overrides={"stop.rounds": 10})
-    assert result.outcome == "never" and warned(result, "the answer may be wrong")
+    assert result.outcome == "never" and "cut-short" in result.warning_codes
 
 
 def test_tuning_gives_each_value_its_own_step():

@@ -1,4 +1,4 @@
-"""The grid, the table and the store. Points run in this process here; test_sweep_workers.py starts real ones."""
+"""The grid, the table and the store. Points run in this process here; evaluation/test_workers.py starts real ones."""
 
 import csv
 import json
@@ -15,9 +15,9 @@ from pytest import approx
 
 from mpfl_sim import InputError, Sweep, load, simulate, sweep
 from mpfl_sim.cli import main
+from mpfl_sim.evaluation.evaluator import Evaluator
+from mpfl_sim.evaluation.jobs import Job
 from mpfl_sim.protocols.schedules.base import Schedule
-from mpfl_sim.studies.sweep import study as sweeping
-from mpfl_sim.studies.sweep import workers
 from mpfl_sim.studies.sweep.grid import MAX_POINTS, plan
 
 ROBOTS = """
@@ -35,9 +35,8 @@ STEPS, LATENCY = "algorithm.local_steps", "players.latency"
 @pytest.fixture(autouse=True)
 def computed(monkeypatch):
     """The scenarios that were run."""
-    seen, run_point = [], workers.run_point
-    monkeypatch.setattr(sweeping, "run_on_cores", lambda work, jobs: workers.run_here(work))
-    monkeypatch.setattr(workers, "run_point", lambda scenario: seen.append(scenario) or run_point(scenario))
+    seen, run = [], Evaluator.run
+    monkeypatch.setattr(Evaluator, "run", lambda self, model: seen.append(model.scenario) or run(self, model))
     return seen
 
 
@@ -101,8 +100,8 @@ def test_the_grid_beats_set_which_beats_a_variant(write):
         (p.scenario.algorithm.local_steps.steps, p.scenario.players.latency, p.scenario.seed) for p in planned.points
     ]
     assert found == [(2, 0.005, 7), (3, 0.005, 7)]
-    assert planned.warnings[0].startswith("Only the variant runs")
-    assert planned.warnings[1:] == [f'The swept {STEPS} replaces the value in variant "a".']
+    assert [note.code for note in planned.warnings] == ["only-variant", "variant-replaced"]
+    assert STEPS in planned.warnings[1].text and '"a"' in planned.warnings[1].text
 
 
 def test_a_key_inside_a_swept_list_is_not_wiped_out(write):
@@ -204,13 +203,12 @@ def test_the_saved_scenario_is_the_whole_sweep(write, out, tmp_path):
 def test_another_version_computes_afresh(write, out, monkeypatch):
     sweep(write(), out, grid={STEPS: [1]})
     monkeypatch.setattr("mpfl_sim.results.folder.VERSION", "99")
-    monkeypatch.setattr("mpfl_sim.studies.sweep.tally.VERSION", "99")
     again = sweep(write(), out, grid={STEPS: [1]})
     assert (again.reused, again.finished) == (0, 1)
 
 
 def test_an_answer_from_another_version_is_a_failure(write, out, monkeypatch):
-    monkeypatch.setattr("mpfl_sim.results.folder.VERSION", "99")
+    monkeypatch.setattr("mpfl_sim.evaluation.jobs.VERSION", "99")
     result = sweep(write(), out, grid={STEPS: [1]})
     assert result.failed == 1 and "runs mpfl-sim 99" in result.results["advice"][0]
 
@@ -229,15 +227,13 @@ def test_a_damaged_point_is_computed_again(write, out, computed, damage):
 
 
 def test_a_failure_is_a_row_and_is_tried_again(write, out, monkeypatch):
-    from mpfl_sim.studies import run as entry
-
-    def fragile(model, progress, run_model=entry.run_model, **options):
+    def fragile(self, model, run=Evaluator.run):
         if model.local_steps[0] == 2:
             raise MemoryError("none left")
-        return run_model(model)
+        return run(self, model)
 
     with monkeypatch.context() as patch:
-        patch.setattr(entry, "run_model", fragile)
+        patch.setattr(Evaluator, "run", fragile)
         result = sweep(write(), out, grid={STEPS: [1, 2, 3]})
     assert result.results["outcome"].tolist() == ["reached", "failed", "reached"]
     assert result.warnings == [f"At {STEPS} = 2: MemoryError: none left"]
@@ -246,12 +242,12 @@ def test_a_failure_is_a_row_and_is_tried_again(write, out, monkeypatch):
 
 
 def test_ctrl_c_keeps_the_finished_points(write, out, monkeypatch, capsys):
-    def impatient(scenario, run_point=workers.run_point):
-        if scenario.seed == 2:
+    def impatient(self, model, run=Evaluator.run):
+        if model.scenario.seed == 2:
             raise KeyboardInterrupt
-        return run_point(scenario)
+        return run(self, model)
 
-    monkeypatch.setattr(workers, "run_point", impatient)
+    monkeypatch.setattr(Evaluator, "run", impatient)
     assert main(["sweep", str(write()), "--out", str(out), "--vary", "seed=1,2,3"]) == 130
     assert "partly finished" in capsys.readouterr().out
     assert Sweep.load(out).results["outcome"].tolist() == ["reached", "pending", "pending"]
@@ -285,7 +281,7 @@ def test_force_computes_again(write, out, computed):
 
 def test_two_sweeps_into_one_folder_corrupt_nothing(write, out, monkeypatch):
     path, summary = write(), simulate(write()).summary
-    monkeypatch.setattr(workers, "run_point", lambda scenario: summary | {"seed": scenario.seed})
+    monkeypatch.setattr(Job, "do", lambda job, show: summary | {"seed": job.subject.seed})
     grids = [{"seed": range(20)}, {"seed": range(10, 40), STEPS: [1]}]
     with ThreadPoolExecutor(2) as threads:
         results = list(threads.map(lambda grid: sweep(path, out, grid=grid), grids))

@@ -6,13 +6,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import tomli_w
-from kit import bowl, cli, file_game
+from kit import bowl, cli, file_game, warning
 from pytest import approx
 
 import mpfl_sim
 from mpfl_sim import InputError, Tuning, tune
 from mpfl_sim.evaluation import local_steps
-from mpfl_sim.evaluation.costs import OBJECTIVES, timeline_costs
+from mpfl_sim.evaluation.costs import sampled_cost
+from mpfl_sim.results.folder import OBJECTIVES
 from mpfl_sim.scenario.model import Model
 
 ROBOTS = {
@@ -80,7 +81,7 @@ def test_a_budget_that_stops_the_baseline_gives_no_speedup():
     result = tune(robots({"stop.rounds": 70}))
     assert (result.best["outcome"], result.baseline["outcome"]) == ("reached", "budget")
     assert result.speedup is result.speedup_ci is None
-    assert any("budget stopped the baseline" in warning for warning in result.warnings)
+    assert "baseline" in warning(result, "budget-stopped")
 
 
 def test_a_step_that_fails_its_confirmation_retreats(monkeypatch):
@@ -89,7 +90,7 @@ def test_a_step_that_fails_its_confirmation_retreats(monkeypatch):
     game = file_game([1], np.array([-3.0, 5.0])[:, None, None], np.zeros((2, 1)), [1.0])
     result = tune({"game": game, "algorithm": {"batch": 1}, "stop": {"epsilon": 1e-6}})
     assert result.baseline["outcome"] == "reached"
-    assert any("its step was lowered" in warning for warning in result.warnings)
+    assert "step-lowered" in result.warning_codes
 
 
 def test_a_player_gone_for_good_leaves_nothing_to_recommend():
@@ -116,7 +117,7 @@ def test_it_chooses_a_compressor_and_leaves_out_other_problems():
     variants = {"half": {"compression.kind": "float32"}, "easy": {"stop.epsilon": 0.1}}
     result = tune(robots(changes | {"variants": variants}), variants=True)
     assert (result.best["choice"], result.baseline["choice"]) == ("half", "")
-    assert '"easy" was left out' in result.warnings[0]
+    assert '"easy"' in warning(result, "other-problem")
 
 
 def test_it_puts_the_server_in_the_middle():
@@ -125,7 +126,7 @@ def test_it_puts_the_server_in_the_middle():
     scenario = robots({"network": network, "players.site": list("AAAEE"), "server.site": "A"})
     result = tune(scenario, sites=True)
     assert result.best["settings"]["server.site"] == "C"
-    assert "2 of the 7 sites cannot hold the server" in result.warnings[0]
+    assert "2 of the 7 sites" in warning(result, "unusable-site")
     assert tune(scenario, choose={"server.site": ["B", "E"]}).best["choice"] == "server.site = B"
 
 
@@ -152,7 +153,10 @@ def test_a_schedule_of_the_users_own_competes():
 def test_a_short_rehearsal_times_a_long_run(changes):
     scenario = robots(changes | {"stop.epsilon": None, "stop.rounds": 500, "cost.per_compute_hour": 1})
     run = mpfl_sim.simulate(scenario)
-    assert timeline_costs(Model(scenario), 500) == approx((run.time_s, run.bytes_total, run.money), rel=0.03)
+    model = Model.of(scenario)
+    assert sampled_cost(model.deployment, 500, model.trials) == approx(
+        (run.time_s, run.bytes_total, run.money), rel=0.03
+    )
 
 
 @pytest.mark.parametrize(

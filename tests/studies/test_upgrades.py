@@ -5,7 +5,6 @@ from kit import cli
 from pytest import approx
 
 from mpfl_sim import InputError, load, simulate, upgrades
-from mpfl_sim.studies import stopwatch
 
 
 def fleet(count=4, **tables):
@@ -152,11 +151,3 @@ def test_the_command_stores_its_answer_and_has_a_report(tmp_path):
     reply = cli("upgrades", "companies", "--set", "stop.epsilon=0.1", "--out", tmp_path)
     assert reply.out.startswith("Upgrade ") and cli("report", tmp_path).status == 0
     assert "Not drawn" not in (tmp_path / "report.html").read_text(encoding="utf-8")
-
-
-def test_only_the_winner_and_the_baseline_are_checked_against_packets(monkeypatch):
-    checked, check = [], stopwatch.add_check
-    monkeypatch.setattr(stopwatch, "add_check", lambda *arguments: checked.append(check(*arguments)))
-    result = upgrades(fleet(players={"step_time": STEPS, "latency": "5 ms"}, network={"transport": "tcp"}))
-    assert len(checked) == 2 < result.runs
-    assert [side["ratio"] for side in result.packet_check.values()] == approx([1, 1], abs=0.01)

@@ -4,7 +4,6 @@ import math
 import zlib
 
 import numpy as np
-import pandas as pd
 
 from mpfl_sim.results import Result
 from mpfl_sim.results.folder import OBJECTIVES
@@ -18,9 +17,9 @@ _MOST_POINTS, _MOST_CELLS = 4096, 2_000_000
 _COLUMNS = ("error", "bytes_total")
 
 
-def _aligned(history: pd.DataFrame, most: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+def _aligned(result: Result, most: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """At most so many times of the one timeline, and for each column the value that each trial held at each."""
-    trials = [rows for _, rows in history.groupby("trial")]
+    trials = [rows for _, rows in result.history.groupby("trial")]
     times = trials[0]["time_s"].to_numpy()
     kept = np.unique(np.linspace(0, len(times) - 1, min(most, len(times))).round().astype(int))
     return times[kept], {name: np.array([rows[name].to_numpy(float)[kept] for rows in trials]) for name in _COLUMNS}
@@ -66,7 +65,7 @@ class Resampled:
 
     def _of_draws(self, result: Result) -> None:
         trials, epsilon = self.trials, result.epsilon
-        times, columns = _aligned(result.history, min(_MOST_POINTS, _MOST_CELLS // trials))
+        times, columns = _aligned(result, min(_MOST_POINTS, _MOST_CELLS // trials))
         draws = np.random.default_rng(0).multinomial(trials, np.full(trials, 1 / trials), _RESAMPLES)
         weights = np.vstack([np.ones(trials), draws]) / trials  # the first row is the run itself
         errors = weights @ columns["error"]

@@ -4,12 +4,14 @@ import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from mpfl_sim.learning.replay import Played
-from mpfl_sim.simulation.ledger import Accounts
+
+if TYPE_CHECKING:  # the ledger loads numba, which `check` does without
+    from mpfl_sim.simulation.ledger import Accounts
 
 Interval = tuple[float | None, float | None]  # at 95%. None for an end that is unknown
 MIN_WINDOW = 50
@@ -47,7 +49,7 @@ class Dip:
     time: float
     rounds: float
     error: float
-    accounts: Accounts
+    accounts: "Accounts"
     error_sums: np.ndarray  # each trial's running sum
     samples: int
     scatter: np.ndarray  # the running sums of the trials' variance, and of their mean's square
@@ -93,7 +95,7 @@ class Crossing:
     def _window_ends(self) -> float:
         return self.pending[0].rounds + self._windows * window(self.pending[0].rounds)
 
-    def see(self, rounds: float, rows: np.ndarray, played: Played, accounts: Callable[[], Accounts]) -> bool:
+    def see(self, rounds: float, rows: np.ndarray, played: Played, accounts: Callable[[], "Accounts"]) -> bool:
         """Take in the rounds up to this one, and say whether the run may stop."""
         pending, means, errors = self.pending, played.means, played.errors
         if pending:

@@ -12,8 +12,9 @@ from mpfl_sim.learning.method import TrialsPart
 from mpfl_sim.learning.randomness import TurnsRandom
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.schema import MAX_TRIALS
+from mpfl_sim.simulation.answer import Answer
 from mpfl_sim.simulation.forecasting import predict
-from mpfl_sim.simulation.percentiles import Answer, width
+from mpfl_sim.simulation.percentiles import width
 from mpfl_sim.simulation.record import Learnt, Record, play
 
 ENOUGH = 100  # timelines, before their interval is believed

@@ -16,10 +16,11 @@ from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.peers import describe_graph
 from mpfl_sim.scenario.saving import SavedScenario
 from mpfl_sim.simulation import tables
+from mpfl_sim.simulation.answer import Answer
 from mpfl_sim.simulation.bottleneck import bottleneck
 from mpfl_sim.simulation.description import assumptions, describe_game, describe_method
 from mpfl_sim.simulation.forecasting import describe_forecast
-from mpfl_sim.simulation.percentiles import Answer, percentile, shown_percentile
+from mpfl_sim.simulation.percentiles import percentile, shown_percentile
 from mpfl_sim.simulation.record import Record, Spent
 from mpfl_sim.simulation.stop_rule import Ending
 from mpfl_sim.simulation.usage import Usage

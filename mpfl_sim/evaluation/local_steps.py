@@ -37,9 +37,10 @@ class Candidate(Estimate):
 def pick(candidates: Sequence[Candidate], objective: str) -> Candidate:
     """Ties go to the quicker, and then to the smaller τ."""
     near = [candidate for candidate in candidates if candidate.fits] or list(candidates)
+    slack = _SLACK if near[0].goal.to_epsilon else 1.0  # without an ε they are full runs
     for criterion in dict.fromkeys((objective, "time")):
         least = min(candidate.cost.of(criterion) for candidate in near)
-        near = [candidate for candidate in near if tied(candidate.cost.of(criterion), least, _SLACK)]
+        near = [candidate for candidate in near if tied(candidate.cost.of(criterion), least, slack)]
     return min(near, key=lambda candidate: (candidate.local_steps or math.inf, candidate.cost.of(objective)))
 
 

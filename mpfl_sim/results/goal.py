@@ -43,7 +43,7 @@ class Goal(NamedTuple):
         percentile = stop.percentile if model.own_timelines and stop.trials != 1 else None
         if stop.epsilon:
             return cls("epsilon", stop.epsilon, None, percentile)
-        return cls("finish", None, stop.rounds, percentile)
+        return cls("finish", None, model.scenario.stop.rounds, percentile)
 
     @classmethod
     def among(cls, goals: Iterable["Goal"]) -> Self:
@@ -93,6 +93,11 @@ class Goal(NamedTuple):
     @property
     def reach(self) -> str:
         return f"{'reach' if self.to_epsilon else 'finish'} {self.name}"
+
+    @property
+    def until(self) -> str:
+        """What follows "the time to"."""
+        return self.name if self.to_epsilon else self.reach
 
     @property
     def reaches(self) -> str:

@@ -66,8 +66,7 @@ class Comparison(Stored):
         if first[goal.time] is None:
             return f"None of the {len(rows)} scenarios {goal.reached} {goal.name}."
         place = "joint first" if first["tied_with_next"] else "first"
-        end = goal.name if goal.to_epsilon else goal.reach
-        lead = f"{quoted(first['name'])} is {place} to {end}, after {goal.took(first[goal.time])}"
+        lead = f"{quoted(first['name'])} is {place} to {goal.until}, after {goal.took(first[goal.time])}"
         if goal.is_apart(first["target"]):
             lead += " (to fedavg's own target, not to the equilibrium)"
         if first is baseline:

@@ -76,12 +76,12 @@ class Solution(Stored):
         ]
 
     def _break_even(self, goal: Goal) -> list[str]:
-        summary, end = self.summary, goal.name if goal.to_epsilon else goal.reach
+        summary = self.summary
         below, above = quoted(summary["winner_below"]), quoted(summary["winner_above"])
         if summary["outcome"] == "found":
             return [
                 f"{below} is faster below {printable(summary['key'])} = {summary['setting']}, and {above} above it.",
-                f"There the faster takes {goal.took(summary[goal.time])} to {end}.",
+                f"There the faster takes {goal.took(summary[goal.time])} to {goal.until}.",
             ]
         names = " and ".join(map(quoted, summary["variants"]))
         if summary["winner_below"] is not None:

@@ -55,7 +55,7 @@ class Upgrades(Stored):
         if not clear:
             part, share = max(summary["time_split"].items(), key=lambda item: item[1])
             return [
-                f"No upgrade {by} that was tried clearly shortens the {now}{goal.at} to {goal.name if goal.to_epsilon else goal.reach}.",
+                f"No upgrade {by} that was tried clearly shortens the {now}{goal.at} to {goal.until}.",
                 f"The largest share of that time is {part}, at {share:.0%}.",
             ]
         best, single = clear[0], next((row for row in clear if row["count"] == 1), None)

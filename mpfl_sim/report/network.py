@@ -66,7 +66,7 @@ def _site_label(site: str, players: pd.DataFrame) -> str:
     if len(players) <= _MOST_AT_SITE and (players["name"] != players["player"].map("player {}".format)).all():
         names = [plain(name, 16) for name in players["name"] if name != site]
         return f"{plain(site)}\n{', '.join(names)}" if names else plain(site)
-    return plain(site) + f" ({len(players):,} players)" * (len(players) > 1)
+    return f"{plain(site)} ({len(players):,} players)" if len(players) > 1 else plain(site)
 
 
 def _star(result: Result, links: pd.DataFrame) -> _Picture:
@@ -217,7 +217,8 @@ def _draw_edges(chart: Chart, axes: Axes, picture: _Picture) -> str:
         bar = chart.colorbar(lines, cax=axes.inset_axes((1.01, 0.1, 0.025, 0.8)), label=label)
         number_ticks(bar.ax.yaxis)
     cut = picture.graph.number_of_edges() > _MOST_EDGES
-    return " Pale links carried nothing." * (not sizes.all()) + f" Only the {_MOST_EDGES:,} heaviest are drawn." * cut
+    idle = "" if sizes.all() else " Pale links carried nothing."
+    return f"{idle} Only the {_MOST_EDGES:,} heaviest are drawn." if cut else idle
 
 
 def _draw_nodes(axes: Axes, picture: _Picture, on_map: bool) -> list[tuple[Artist, str]]:

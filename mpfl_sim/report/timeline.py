@@ -143,10 +143,12 @@ def gantt(result: Result) -> Chart:
     number_ticks(axes.xaxis)
     _mark_rounds(axes, rounds["round"].to_numpy(), (rounds["time_s"].to_numpy() - origin) / unit)
     _state_legend(chart)
-    sample = f", for {len(players)} of the {len(result.players):,} players" * (len(players) < len(result.players))
+    sample = (
+        f", for {len(players)} of the {len(result.players):,} players" if len(players) < len(result.players) else ""
+    )
     chart.caption = f"{source}, in trial 0{sample}. A blank is time outside the record."
     chart.explain(lanes and "Each row has three lanes, as a player sends and receives while it computes.")
-    chart.caption += " A region's row has its messages to and from the server." * (len(nodes) > len(players))
+    chart.explain(len(nodes) > len(players) and "A region's row has its messages to and from the server.")
     return chart
 
 

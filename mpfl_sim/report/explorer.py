@@ -147,7 +147,9 @@ def _close(goal: Goal, row: Row, best: Row) -> bool:
     if not (row["rank"] and best["rank"]):
         return False
     low, high = row[goal.ends[0]], best[goal.ends[1]]
-    overlap = (low or row[goal.time]) <= (high or best[goal.time])
+    if high is None:  # an estimate has no interval, and a run of few trials may have one with no upper end
+        high = best[goal.time] if best[goal.ends[0]] is None else math.inf
+    overlap = (low or row[goal.time]) <= high
     return overlap or row[goal.time] <= _CLOSE * best[goal.time]
 
 

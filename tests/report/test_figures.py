@@ -3,6 +3,7 @@ import sys
 import xml.etree.ElementTree as ET
 from dataclasses import replace
 from io import BytesIO
+from statistics import median_low
 from types import SimpleNamespace
 
 import matplotlib
@@ -69,8 +70,8 @@ def test_error_is_drawn_in_the_unit_that_its_axis_names(plain_run):
         assert marks(axes, "o") == [approx((x[-1], 1e-6))]
 
 
-def test_the_mean_of_own_timelines_crosses_where_the_summary_says():
-    result = run(UNEVEN)
+def test_the_median_of_own_timelines_crosses_where_the_summary_says():
+    result = run(UNEVEN | {"trials": 5})
     curve = mean_curve(result)
     first = curve[curve["error"] <= 1e-6].iloc[0]
     assert result.own_timelines
@@ -86,21 +87,20 @@ def test_thinning_the_history_barely_moves_the_mean():
 
 @settings(max_examples=20)
 @given(st.lists(st.lists(st.tuples(st.integers(1, 5), st.floats(1e-9, 1e3)), min_size=1, max_size=6), min_size=1))
-def test_the_mean_is_that_of_each_trials_latest_error(trials):
+def test_the_median_is_that_of_each_trials_latest_error(trials):
     rows = [
         (trial, round, float(sum(gap for gap, _ in steps[: round + 1])), error, 0)
         for trial, steps in enumerate(trials)
         for round, (_, error) in enumerate(steps)
     ]
     history = pd.DataFrame(rows, columns=["trial", "round", "time_s", "error", "bytes_total"])
-    curve = mean_curve(
-        SimpleNamespace(history=history, trials=trials, forecast=None, own_timelines=True, time_to_epsilon_s=None)
-    )
+    summary = {"own_timelines": True, "percentile": 50, "trials": len(trials), "epsilon": 1, "time_to_epsilon_s": None}
+    curve = mean_curve(SimpleNamespace(history=history, forecast=None, summary=summary, **summary))
     for point in curve.itertuples():
         latest = {trial: steps[0][1] for trial, steps in enumerate(trials)}
         latest |= {trial: error for trial, _, time, error, _ in rows if time <= point.time_s}
         errors = list(latest.values())
-        assert (point.low, point.error, point.high) == approx((min(errors), np.mean(errors), max(errors)))
+        assert (point.low, point.error, point.high) == approx((min(errors), median_low(errors), max(errors)))
 
 
 def test_several_runs_are_overlaid_and_a_diverged_one_does_not_flatten_them(plain_run):
@@ -329,9 +329,9 @@ def test_a_switch_gets_bars_with_their_intervals():
     result = sweep({"sync.overlap": [False, True]}, UNEVEN)
     figure = figures.sweep(result)
     rows = result.results.sort_values("time_to_epsilon_s")
-    unit = {"Time to ε (ms)": 1e-3, "Time to ε (s)": 1}[figure.axes[0].get_xlabel()]
+    unit = {"Time to ε, median (ms)": 1e-3, "Time to ε, median (s)": 1}[figure.axes[0].get_xlabel()]
     assert [name for name, _ in ranked(figure)] == list(rows["sync.overlap"].astype(str))
-    assert [x * unit for x, _ in marks(figure.axes[0], "|")] == approx(rows.filter(like="_ci_").to_numpy().ravel())
+    assert [x * unit for x, _ in marks(figure.axes[0], "|")] == approx(rows.filter(like="epsilon_ci_").to_numpy().ravel())
 
 
 def test_lines_that_coincide_are_striped_and_their_marks_stand_apart(sites):
@@ -382,7 +382,7 @@ def test_a_ranking_has_bars_intervals_and_the_reason_for_a_miss():
     result = mpfl_sim.compare(ROBOTS | {"variants": variants})
     figure = figures.ranking(result)
     (axes,), uneven = figure.axes, result.ranking.set_index("name").loc[NAME]
-    unit = {"Time to ε (ms)": 1e-3, "Time to ε (s)": 1}[axes.get_xlabel()]
+    unit = {"Time to ε, median (ms)": 1e-3, "Time to ε, median (s)": 1}[axes.get_xlabel()]
     assert [bar.get_width() * unit for bar in axes.patches] == approx([0.013, 0.094, uneven["time_to_epsilon_s"], 0])
     assert [x * unit for x, _ in marks(axes, "|")] == approx(list(uneven.filter(like="time_to_epsilon_ci")))
     assert {NAME, "13 ms, 7.23×", "missed ε: diverged"} <= set(texts(figure))

@@ -154,11 +154,14 @@ def test_the_ranking_says_what_each_entry_costs(tmp_path):
     tables = {"game": {"players": 1, "dim": 1, "samples": 1}, "stop": {"epsilon": 1e-3}}
     tables |= {"players": {"action_size": "1 GB", "step_time": "1 s"}, "cost": {"per_gb": 2, "busy_watts": 3600}}
     step = 0.5 / mpfl_sim.simulate(tables).game["mu"]
-    tables |= {"algorithm": {"step_size": step}, "variants": {"dear": {"cost.per_gb": 7, "players.step_time": "0.5 s"}}}
+    tables |= {
+        "algorithm": {"step_size": step},
+        "variants": {"costly": {"cost.per_gb": 7, "players.step_time": "0.5 s"}},
+    }
     (tmp_path / "a.toml").write_text(tomli_w.dumps(tables))
     reply = cli("compare", tmp_path / "a.toml", "--out", tmp_path / "out")
     stored, costs = Comparison.load(tmp_path / "out"), ["money_to_epsilon", "energy_to_epsilon_j"]
     assert stored.ranking[costs].to_numpy().ravel().tolist() == approx([42, 9000, 12, 18000])
-    assert [rows(stored)["dear"][key] for key in costs] == approx([42, 9000])
+    assert [rows(stored)["costly"][key] for key in costs] == approx([42, 9000])
     assert "6 GB 42 2.5 Wh" in " ".join(reply.out.split())
     assert ">2.5 Wh<" in stored._repr_html_()

@@ -165,7 +165,7 @@ def test_a_method_and_a_game_from_a_plugin(plugin):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--set", "stop.epsilon="], "stop.epsilon: explore measures the way to ε, and there is none."),
+        (["--set", "stop.epsilon="], "stop: explore needs an end to time."),
         (["--vary", "stop.epsilon=1e-3,2"], "at the point stop.epsilon = 2: stop.epsilon: the error starts under ε"),
         (["--vary", "algorithm.local_steps=1,2"], "explore searches this key itself"),
         (["--vary", f"{LATENCY}=1,2", "--set", f"{LATENCY}=2"], "both varied and given one value"),

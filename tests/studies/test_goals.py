@@ -25,7 +25,7 @@ JOB = {
 FAR, NEAR = 12.1, 0.01 + 10 * 1.02
 # One step, of 1 s four times in five and else of 9 s, against a steady 2 s.
 GAMBLE = JOB | {
-    "trials": 60,
+    "trials": 30,
     "players": {"step_time": "2 s"},
     "stop": {"rounds": 1},
     "variants": {
@@ -95,7 +95,7 @@ def test_solve_draws_no_conclusion_from_runs_that_the_budget_cut_short(key, betw
 
 
 def test_tune_chooses_a_site_that_is_no_players():
-    links = [{"source": end, "target": "hub", "latency": "50 ms"} for end in "ab"]
+    links = [{"source": end, "target": "hub", "latency": "50 ms", "bandwidth": "1 Gbit/s"} for end in "ab"]
     tables = {"game": {"kind": "cournot", "players": 2}, "algorithm": {"step_size": 0.01}, "server": {"site": "a"}}
     tables |= {"players": {"site": ["a", "b"], "step_time": "1 s"}, "network": {"transport": "ideal", "links": links}}
     result = mpfl_sim.tune(JOB | tables, sites=True, jobs=1)
@@ -147,7 +147,7 @@ def test_a_saved_comparison_draws_its_distribution(tmp_path):
     stored = mpfl_sim.Comparison.load(tmp_path)
     quick = np.isclose(stored.times.query("name == 'erratic'")["time_s"], 1)
     steady, erratic = (line for line in figures.distribution(stored).axes[0].lines if "steps" in line.get_drawstyle())
-    assert len(quick) == 60 and tuple(steady.get_xydata()[1]) == approx((2, 100))
+    assert len(quick) == 30 and tuple(steady.get_xydata()[1]) == approx((2, 100))
     assert erratic.get_ydata()[erratic.get_xdata() < 5].max() == approx(100 * quick.mean())
     with pytest.raises(InputError, match="not random"):
         figures.distribution(mpfl_sim.simulate(JOB))

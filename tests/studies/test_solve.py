@@ -93,7 +93,7 @@ def test_an_answer_within_the_noise_says_so():
 
 def test_a_budget_that_ends_a_run_early_is_not_taken_for_an_answer():
     result = solve(BOWL, "players.uplink", RATES, time="1 h", overrides={"stop.rounds": 10})
-    assert result.outcome == "never" and "cut-short" in result.warning_codes
+    assert result.outcome == "budget" and "cut-short" in result.warning_codes
 
 
 def test_tuning_gives_each_value_its_own_step():

@@ -13,7 +13,7 @@ import mpfl_sim
 from mpfl_sim import InputError, Tuning, tune
 from mpfl_sim.evaluation import local_steps
 from mpfl_sim.evaluation.costs import sampled_cost
-from mpfl_sim.results.folder import OBJECTIVES
+from mpfl_sim.results.goal import EPSILON
 from mpfl_sim.scenario.model import Model
 
 ROBOTS = {
@@ -153,16 +153,13 @@ def test_a_schedule_of_the_users_own_competes():
 def test_a_short_rehearsal_times_a_long_run(changes):
     scenario = robots(changes | {"stop.epsilon": None, "stop.rounds": 500, "cost.per_compute_hour": 1})
     run = mpfl_sim.simulate(scenario)
-    model = Model.of(scenario)
-    assert sampled_cost(model.deployment, 500, model.trials) == approx(
-        (run.time_s, run.bytes_total, run.money), rel=0.03
-    )
+    assert sampled_cost(Model.of(scenario), 500) == approx((run.time_to_finish_s, run.bytes_total, run.money), rel=0.03)
 
 
 @pytest.mark.parametrize(
     ("changes", "options", "message"),
     [
-        ({"stop.epsilon": None}, {}, "stop.epsilon=1e-4"),
+        ({"stop.epsilon": None}, {}, "stop.epsilon, or stop.rounds"),
         ({"stop.epsilon": 2}, {}, "starts under ε"),
         ({}, {"minimise": "money"}, "cost.per_gb"),
         ({}, {"minimise": "tim"}, 'Did you mean "time"'),
@@ -215,7 +212,7 @@ def test_the_scenario_as_given_is_a_candidate(objective):
     changes = {"algorithm.step_size": "decreasing", "trials": 16, "stop.epsilon": 1e-5, "players.latency": 0}
     scenario = robots(changes | {"cost.per_compute_hour": 1})
     run, result = mpfl_sim.simulate(scenario), tune(scenario, minimise=objective)
-    key = OBJECTIVES[objective]
+    key = EPSILON.column(objective)
     assert result.best[key] <= run.summary[key]
     if objective != "bytes":
         assert result.best["settings"] == {"algorithm.local_steps": 1, "algorithm.step_size": "decreasing"}

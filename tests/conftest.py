@@ -29,6 +29,15 @@ def in_this_process():
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def few_timelines():
+    """Eight, where `trials` is unset. A module that is about their number overrides this fixture."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("mpfl_sim.evaluation.timelines.ENOUGH", 8)
+        patch.setattr("mpfl_sim.evaluation.timelines._PRECISION", float("inf"))
+        yield
+
+
 @pytest.fixture(scope="session")
 def reference():
     """Other people's data, which is kept beside the checkout and never inside it."""

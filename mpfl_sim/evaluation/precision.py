@@ -6,10 +6,9 @@ from typing import TypeVar
 
 from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import short
-from mpfl_sim.evaluation.timelines import ENOUGH
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.schema import MAX_TRIALS
-from mpfl_sim.scenario.trials import DEFAULT_DRAWS
+from mpfl_sim.scenario.trials import DEFAULT_DRAWS, ENOUGH
 
 T = TypeVar("T")
 Tried = tuple[T, float | None]  # an answer, and its `width`

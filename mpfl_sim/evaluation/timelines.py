@@ -1,7 +1,7 @@
 """Random timing: timelines are played in batches, anywhere, until the percentile of their times is steady."""
 
 import math
-from functools import partial, reduce
+from functools import partial
 
 from mpfl_sim.base.notes import Note
 from mpfl_sim.base.progress import Show
@@ -12,18 +12,18 @@ from mpfl_sim.learning.method import TrialsPart
 from mpfl_sim.learning.randomness import TurnsRandom
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.schema import MAX_TRIALS
+from mpfl_sim.scenario.trials import ENOUGH
 from mpfl_sim.simulation.answer import Answer
 from mpfl_sim.simulation.forecasting import predict
 from mpfl_sim.simulation.percentiles import width
 from mpfl_sim.simulation.record import Learnt, Record, play
 
-ENOUGH = 100  # timelines, before their interval is believed
 _FEWEST = 8
 _PRECISION, _BUDGET_S = 0.05, 20.0
-_BATCH_S, _MOST_IN_BATCH = 0.25, 50
+_BATCH_S, _MOST_IN_BATCH = 0.25, 25
 
 
-def _batch(trials: range, learnt: Learnt | None, task: str, model: Model, show: Show) -> Record | Exception:
+def _batch(trials: range, learnt: Learnt | None, task: str, model: Model, show: Show) -> list[Record] | Exception:
     """What a user's method turns out to be is an answer too, on which all timelines start again."""
     prediction = None if learnt else predict(model)
 
@@ -31,7 +31,7 @@ def _batch(trials: range, learnt: Learnt | None, task: str, model: Model, show: 
         return play(model, trial, prediction, learnt, [lambda run, piece: show(f"{task}Timeline {trial + 1:,}")])
 
     try:
-        return reduce(Record.add, map(one, trials))
+        return list(map(one, trials))
     except (TrialsPart, TurnsRandom) as discovery:
         return discovery
 
@@ -91,4 +91,5 @@ class Timelines:
             for batch in self._workers.map(jobs, self._show):
                 if isinstance(batch, Exception):
                     raise batch
-                self.record.add(batch)
+                for record in batch:  # one by one, so that not even round-off depends on the batches
+                    self.record.add(record)

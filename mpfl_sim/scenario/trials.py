@@ -7,6 +7,7 @@ from mpfl_sim.scenario.learning import Learning
 from mpfl_sim.scenario.schema import Scenario
 
 DEFAULT_DRAWS, MOST_DRAWS = 8, 1000
+ENOUGH = 100  # timelines, before their interval is believed
 MAX_STATE_NUMBERS = 1 << 27  # 1 GiB
 _SPARE_NUMBERS = 1 << 21  # of state, up to which more timelines also bring more draws
 

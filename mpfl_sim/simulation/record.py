@@ -85,13 +85,12 @@ class Record:
     crossings: tuple[np.ndarray, ...] = ()  # each draw's own first: its round and its time
     spans: list[tuple] = field(default_factory=list)
 
-    def add(self, later: Self) -> Self:
+    def add(self, later: Self) -> None:
         self.timelines += later.timelines
         self.whole, self.explained = self.whole + later.whole, self.explained + later.explained
         self.verdicts, self.warnings = later.verdicts | self.verdicts, self.warnings | later.warnings
         self.histories += later.histories
         self.actions += later.actions
-        return self
 
 
 def play(

@@ -145,7 +145,7 @@ def test_there_is_no_forecast_where_svrgs_noise_rules(tmp_path):
 def test_a_search_on_fused_updates_extrapolates_too():
     algorithm = {"step_size": 0.001, "local_steps": 50, "extrapolation": 1}
     model = Model.of(mpfl_sim.load({"game": GAME, "algorithm": algorithm, "stop": {"epsilon": 1e-6}}))
-    fused = Runner(lambda *_: None)(Race(model, 1000, np.inf), barrier_forecaster(model)).execute()
+    fused = Runner(lambda *_: None)(Race(model, 1000, np.inf), make=barrier_forecaster(model)).execute()
     assert fused.replay.actions() == approx(mpfl_sim.simulate(model.scenario).actions, rel=1e-9)
 
 

@@ -156,5 +156,5 @@ def test_the_barriers_iterates_do_not_depend_on_the_network():
     base = {"algorithm": {"local_steps": 3, "batch": 10}, "trials": 3, "stop": {"rounds": 20}}
     jitter = {"latency": {"distribution": "exponential", "mean": "10 ms", "per": "use"}}
     shared, own = mpfl_sim.simulate(base), mpfl_sim.simulate(base | {"players": jitter})
-    assert list(own.history["error"]) == approx(list(shared.history["error"]), rel=1e-12)
+    assert list(own.history["error"]) == approx(3 * list(shared.history.groupby("round")["error"].mean()), rel=1e-12)
     assert own.trials["time_s"].nunique() == 3

@@ -88,7 +88,7 @@ def test_it_survives_pickling_with_all_that_was_changed_since_its_scenario():
     model = plain({"algorithm.step_size": "tuned", "algorithm.noise_std": 1e-6}).with_trials(3)
     model = model.with_step(0.5, True, Note("no-step", "None did.")).redeployed(partial(with_latency, 2))
     copy = pickle.loads(pickle.dumps(model))
-    assert (copy.trials, copy.step_sizes, copy.learning.step_was_searched) == (3, [0.5], True)
+    assert (copy.stop.trials, copy.step_sizes, copy.learning.step_was_searched) == (3, [0.5], True)
     found = Evaluator().run(copy)
     assert found.time == pytest.approx(0.02 + 5 * 0.041) and found.run.warning_codes == ["no-step"]
     assert found.run.summary == Evaluator().run(model).run.summary

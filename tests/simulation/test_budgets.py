@@ -40,21 +40,21 @@ def test_a_confirmation_that_the_budget_cuts_short_is_doubted():
         assert [f"Raise stop.{next(iter(stop))}" in warning for warning in result.warnings] == [True]
 
 
-# With exponential steps of mean 1 s, the rounds by time t are Poisson, so the mean error is exp(−t(1 − 0.9²)).
+# With exponential steps of mean 1 s, ε takes 33 rounds, whose time is a gamma variable with a median of 33 − 1/3.
 JITTER = {
     "game": bowl(),
     "algorithm": {"step_size": 0.1},
     "players": {"step_time": {"distribution": "exponential", "mean": "1 s", "per": "use"}},
     "stop": {"epsilon": 1e-3},
 }
-TRUTH = math.log(1e3) / (1 - 0.9**2)
+TRUTH = 33 - 1 / 3
 
 
 def test_precision_adds_trials_until_the_interval_is_that_close(tmp_path):
-    result = simulate(**JITTER, precision="8%")
+    result = simulate(**JITTER, precision="3%")
     time = result.time_to_epsilon_s
-    assert 64 < len(result.trials) < 1000 and not result.warnings
-    assert result.time_to_epsilon_ci_s == approx([time, time], rel=0.08) and time == approx(TRUTH, rel=0.08)
+    assert 100 < len(result.trials) < 1000 and not result.warnings
+    assert result.time_to_epsilon_ci_s == approx([time, time], rel=0.03) and time == approx(TRUTH, rel=0.03)
     result.save(tmp_path)
     assert mpfl_sim.simulate(tmp_path).time_to_epsilon_s == time
 
@@ -63,7 +63,7 @@ def test_a_run_that_stops_at_its_cap_says_what_it_got():
     result = simulate(**JITTER, precision="1%", trials=70)
     got = max(abs(np.array(result.time_to_epsilon_ci_s) / result.time_to_epsilon_s - 1))
     assert len(result.trials) == 70
-    assert f"within {100 * got:.3g}% at the cap of 70 trials" in result.warnings[-1]
+    assert result.warning_codes == ["imprecise"] and f"within {100 * got:.3g}%" in result.warnings[-1]
 
 
 def test_precision_costs_nothing_where_nothing_is_random():

@@ -22,13 +22,14 @@ def test_an_outage_after_epsilon_explains_nothing():
     assert list(result.players["bytes_up_to_epsilon"]) == [3 * 8] * 5
 
 
-@pytest.mark.parametrize("changes", [{}, {"algorithm.noise_std": 1e-3}, {"peers.protocol": "gossip"}], ids=str)
+@pytest.mark.parametrize("changes", [{}, {"sync.kind": "async"}, {"peers.protocol": "gossip"}], ids=str)
 def test_the_accounts_to_epsilon_are_those_of_a_run_that_stops_there(changes):
     changes = changes | {"players.uplink": "20 kB/s", "players.latency": "1 ms"}
+    changes |= {"algorithm.noise_std": 1e-3, "trials": 1, "draws": 8}  # the confirmation runs on past ε
     result = fault("jitter-runs-on", changes=changes)
     stop = {"stop.epsilon": None, "stop.time": f"{result.time_to_epsilon_s!r} s"}
     cut = fault("jitter-runs-on", changes=changes | stop)
-    assert result.rounds > 5 * result.rounds_to_epsilon
+    assert result.rounds >= result.rounds_to_epsilon + 50
     for state in STATES:
         assert list(result.players[f"{state}_to_epsilon_s"]) == approx(list(cut.players[f"{state}_s"]), abs=1e-12)
     for table, columns in (("players", ("bytes_up", "bytes_down")), ("links", ("bytes", "utilisation"))):

@@ -130,7 +130,7 @@ def test_replies_that_are_timed_once_take_as_long_as_if_each_were(scenario, rout
     changes |= {"network.links": LINKS, "players.site": list("bcdc"), "server.site": "a"} if routed else {}
     loaded = mpfl_sim.load(scenario, changes | {"sync.kind": "barrier"})
     run = Run(StopRule(Model.of(loaded))).execute()
-    assert all(channel.precedent for channel in run.timing.replicas[0].server.channels.values())
+    assert all(channel.precedent for channel in run.timing.protocol.server.channels.values())
     quick = mpfl_sim.simulate(loaded)
     with no_shortcuts():
         assert_same(quick, mpfl_sim.simulate(loaded))
@@ -157,7 +157,7 @@ STEADY = {
 
 def simulated_rounds(changes):
     run = Run(StopRule(Model.of(mpfl_sim.load(STEADY, changes)))).execute()
-    return run.timing.replicas[0].round, run
+    return run.timing.protocol.round, run
 
 
 @pytest.mark.parametrize(
@@ -197,7 +197,7 @@ def test_a_kept_timeline_serves_another_step():
     models = [
         Model.of(mpfl_sim.load(STEADY, {"algorithm.step_size": s, "stop.epsilon": 1e-3})) for s in (0.3, 0.02, 0.1)
     ]
-    kept = Timing.of(models[0], keep=True)
+    kept = Timing(models[0].deployment, keep=True)
     for model in models:
         again, fresh = Run(StopRule(model), timing=kept).execute(), Run(StopRule(model)).execute()
         assert (again.rounds, again.now, again.error) == (fresh.rounds, fresh.now, fresh.error)
@@ -206,7 +206,7 @@ def test_a_kept_timeline_serves_another_step():
 def surrogate_and_real(changes):
     model = Model.of(mpfl_sim.load(STEADY, {"algorithm.local_steps": [9, 5, 20], "sync.kind": "async"} | changes))
     fused = partial(Runner(lambda *_: None), make=barrier_forecaster(model))
-    return race(model, fused, np.inf), race(model, Run, np.inf)
+    return race(model, fused, np.inf), race(model, lambda rule, trial: Run(rule, trial=trial), np.inf)
 
 
 @pytest.mark.parametrize(

@@ -27,17 +27,19 @@ def true_crossing(step_size, floor, epsilon):
     return math.ceil(math.log((epsilon - floor) / (1 - floor)) / (2 * math.log(1 - step_size)))
 
 
-def watch(errors, epsilon):
+def watch(errors, epsilon, wary=False):
     """Feed the rule a row of errors a round, in pieces as the engine does. Returns it, and its last round."""
     errors = np.array(errors, float).reshape(len(errors), -1)
     crossing = Crossing(epsilon, errors.shape[1], True, True)
-    means, seen = errors.mean(axis=1), 0
+    crossing.wary_from = 1.0 if wary else None
+    means, seen, rows = errors.mean(axis=1), 0, np.zeros(len(errors), ROUNDS)
+    rows["number"] = rows["time"] = range(len(errors))
     for round, mean in enumerate(means.tolist()):
         due = mean <= epsilon or any(round - 1 < due <= round for due in crossing.due())
         if due or round == len(means) - 1:
             piece, seen = slice(seen, round + 1), round + 1
             played = SimpleNamespace(means=means[piece], errors=errors[piece])
-            if crossing.see(round, np.arange(piece.start, seen), played, lambda: None):
+            if crossing.see(round, rows[piece], played, lambda: None):
                 return crossing, round
     return crossing, None
 
@@ -114,21 +116,17 @@ def test_half_the_floor_is_not_reached_without_a_forecast_either():
     assert watch(wander(rng, 8, 5, 0.1, 0.02, 100_000), 0.01)[0].confirmed is None
 
 
-@pytest.mark.parametrize(("per", "warns"), [("player", True), ("use", False)])
-def test_a_mean_that_hangs_on_the_slowest_trials_is_doubted(per, warns):
-    players = {"step_time": {"distribution": "lognormal", "median": "1 s", "sigma": 1, "per": per}}
-    result = simulate(game=bowl(), algorithm={"step_size": 0.005}, players=players, stop={"epsilon": 1e-4})
-    assert (result.outcome, "wide-trials" in result.warning_codes) == ("reached", warns)
+def test_a_slow_game_of_one_dimension_seldom_passes_half_its_floor_by_luck():
+    rng = np.random.default_rng(0)
+    runs = [wander(rng, 8, 1, 0.01, 0.02, 3000) for _ in range(40)]
+    assert any(watch(errors, 0.01)[0].confirmed for errors in runs[:20])
+    assert not any(watch(errors, 0.01, wary=True)[0].confirmed for errors in runs)
 
 
-def test_the_interval_allows_for_slower_trials_than_were_drawn():
-    # With exponential steps of mean 1 s, the rounds by time t are Poisson, so the mean error is exp(−t(1 − 0.8²)).
-    truth = math.log(1e6) / (1 - 0.8**2)
-    players = {"step_time": {"distribution": "exponential", "mean": "1 s", "per": "use"}}
-    tables = {"game": bowl(), "algorithm": {"step_size": 0.2}, "players": players, "stop": {"epsilon": 1e-6}}
-    runs = [simulate(**tables, seed=seed) for seed in range(40)]
-    assert np.median([run.time_to_epsilon_s for run in runs]) < truth
-    assert sum(low <= truth <= (high or math.inf) for low, high in (r.time_to_epsilon_ci_s for r in runs)) >= 36
+def test_the_same_game_reaches_twice_its_floor_without_a_forecast():
+    result = simulate(**noisy(0.01, 0.005), sync={"kind": "async"}, stop={"epsilon": 0.01})
+    low, high = result.time_to_epsilon_ci_s
+    assert result.summary["forecast"] is None and low <= 1e-3 * true_crossing(0.01, 0.005, 0.01) <= (high or math.inf)
 
 
 def test_thinning_never_moves_the_crossing():
@@ -145,6 +143,6 @@ def test_the_history_stays_bounded_and_keeps_the_start():
     rounds["number"] = range(100_001)
     for piece in np.array_split(rounds, 300):
         history(None, Piece(None, piece, np.zeros(len(piece)), np.ones((len(piece), 1))))
-    rounds = history.columns()["round"].tolist()
+    rounds = history.rows()["round"].tolist()
     assert rounds[:7] == [0, 1, 2, 3, 4, 5, 7] and len(rounds) < 1600
     assert rounds[rounds.index(256) :] == [*range(256, 100_000, 64), 100_000]

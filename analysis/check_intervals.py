@@ -1,7 +1,7 @@
 """Measure how well a run under random timing knows its answer, for docs/validation.md.
 
-`coverage` runs cases of the `stragglers` scenario on 100 seeds, and `accuracy` each variant of `stragglers` and `mobile` on five,
-all with the default trials. A run of 2,000 timelines stands in for the truth.
+`coverage` runs cases of the `stragglers` scenario on 100 seeds, and `accuracy` each variant of `stragglers` and
+`mobile` on five, all with the default trials. A run of 2,000 timelines stands in for the truth.
 """
 
 import sys

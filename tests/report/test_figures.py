@@ -25,7 +25,7 @@ NAME = "<script>alert(1)</script> $x_ [/bold]"
 TAU, STEP, LATENCY = "algorithm.local_steps", "algorithm.step_size", "players.latency"
 # Round 0 ends at 10 ms, and each later one takes 10 + τ + 10 ms.
 ROBOTS = {"game": {"kind": "robots"}, "players": {"latency": "10 ms"}, "stop": {"epsilon": 1e-6, "rounds": 200}}
-UNEVEN = {"players.step_time": {"distribution": "exponential", "mean": "20 ms"}, STEP: 0.02, "trials": 4}
+UNEVEN = {"players.step_time": {"distribution": "exponential", "mean": "20 ms"}, STEP: 0.02, "trials": 8}
 
 
 def run(changes=None):
@@ -331,7 +331,9 @@ def test_a_switch_gets_bars_with_their_intervals():
     rows = result.results.sort_values("time_to_epsilon_s")
     unit = {"Time to ε, median (ms)": 1e-3, "Time to ε, median (s)": 1}[figure.axes[0].get_xlabel()]
     assert [name for name, _ in ranked(figure)] == list(rows["sync.overlap"].astype(str))
-    assert [x * unit for x, _ in marks(figure.axes[0], "|")] == approx(rows.filter(like="epsilon_ci_").to_numpy().ravel())
+    assert [x * unit for x, _ in marks(figure.axes[0], "|")] == approx(
+        rows.filter(like="epsilon_ci_").to_numpy().ravel()
+    )
 
 
 def test_lines_that_coincide_are_striped_and_their_marks_stand_apart(sites):

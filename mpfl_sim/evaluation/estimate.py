@@ -47,7 +47,7 @@ class Estimate:
 
     @classmethod
     def of(cls, result: Result) -> Self:
-        summary, goal = result.summary, Goal.of(result.summary)
+        summary, goal = result.summary, Goal.of_run(result)
         ran = cls(
             "simulation",
             summary["local_steps"],
@@ -62,7 +62,7 @@ class Estimate:
         if summary[goal.time] is None:
             return ran
         cost, interval = Cost(*(summary[goal.column(name)] for name in OBJECTIVES)), tuple(summary[goal.interval])
-        return replace(ran, rounds=summary[goal.column("rounds")], cost=cost, interval=interval)
+        return replace(ran, rounds=goal.rounds or summary[goal.column("rounds")], cost=cost, interval=interval)
 
     @property
     def reached(self) -> bool:

@@ -31,7 +31,7 @@ def _read(source: Source) -> tuple[pd.DataFrame | None, Goal, dict[str, float | 
     if not (isinstance(source, Mapping) and source):
         raise InputError("there are no timelines in this. Give a run, runs by name or a comparison.")
     runs = {str(name): run for name, run in source.items()}
-    goals = [Goal.of(run.summary) for run in runs.values()]
+    goals = [Goal.of_run(run) for run in runs.values()]
     if len({goal.end for goal in goals}) > 1:
         raise InputError("some of these runs have an ε and some have none, so their times do not compare.")
     goal = Goal.among(goals)

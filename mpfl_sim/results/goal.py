@@ -10,6 +10,7 @@ from mpfl_sim.results.text import duration, percentile_name
 if TYPE_CHECKING:
     import pandas as pd
 
+    from mpfl_sim.results.result import Result
     from mpfl_sim.scenario.model import Model
 
 _FIGURES = "rounds", "bytes", "money", "energy"
@@ -35,7 +36,14 @@ class Goal(NamedTuple):
         percentile = summary["percentile"] if summary["own_timelines"] and summary["trials"] > 1 else None
         if summary["epsilon"]:
             return cls("epsilon", summary["epsilon"], None, percentile)
-        return cls("finish", None, None if summary[FINISH.time] is None else summary["rounds"], percentile)
+        return cls("finish", None, None, percentile)
+
+    @classmethod
+    def of_run(cls, result: "Result") -> Self:
+        """With its rounds, if it finished them. The summary's are a mean, which `stop.time` may have lowered."""
+        goal = cls.of(result.summary)
+        finished = result.summary[FINISH.time] is not None
+        return goal._replace(rounds=int(result.trials["rounds"].max())) if finished else goal
 
     @classmethod
     def asked(cls, model: "Model") -> Self:

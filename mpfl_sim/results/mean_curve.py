@@ -79,12 +79,12 @@ def _by_name(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
 
 
 def _own_times(result: Result) -> pd.DataFrame:
-    goal, trials = Goal.of(result.summary), result.trials
+    goal, trials = Goal.of_run(result), result.trials
     if not result.own_timelines:
         return pd.DataFrame({"trial": [0], "time_s": [result.summary[goal.time]]}).astype({"time_s": float})
     if goal.to_epsilon:
         return pd.DataFrame({"trial": trials["trial"], "time_s": trials["crossing_time_s"].astype(float)})
-    finished = (trials["outcome"] == "budget") & (trials["rounds"] == trials["rounds"].max())
+    finished = (trials["outcome"] == "budget") & (trials["rounds"] == goal.rounds)
     times = pd.DataFrame({"trial": trials["trial"], "time_s": trials["time_s"].where(finished)})
     return times if goal.rounds else times[:0]  # where the percentile did not finish, the furthest may not have
 

@@ -136,6 +136,12 @@ def test_the_percentile_decides_the_winner(goal, percent, winner, named):
     assert rows.to_numpy() == approx(np.array([[2, 2, 2], [1, 1, 9]]))
 
 
+def test_timelines_that_stop_time_cuts_short_do_not_lower_the_rounds_of_the_job():
+    result = mpfl_sim.compare(GAMBLE, overrides={"stop.time": "5 s"}, jobs=1)
+    assert list(result.ranking["rounds"]) == [1, 1] and result.goal["rounds"] == 1
+    assert set(result.times.query("name == 'erratic'")["time_s"].fillna(0).round(6)) == {0, 1}
+
+
 def test_solve_goes_by_the_percentile():
     erratic = mpfl_sim.load(GAMBLE, GAMBLE["variants"]["erratic"] | {"stop.percentile": 95})
     result = mpfl_sim.solve(erratic, "scale.step_time", [0.1, 10], time="18 s", jobs=1)

@@ -9,7 +9,7 @@ demo: .venv/ready
 	$(BIN)/mpfl-sim explore wan --out out/explore --force
 
 test: .venv/ready
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist loadfile
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import sys
@@ -18,6 +19,11 @@ from mpfl_sim.learning.algorithm import Algorithm
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would ignore Ctrl-C
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.set_threshold(50_000)  # scanning the libraries' objects over and over is slow
+    gc.freeze()
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -45,6 +51,12 @@ def reference():
     if not folder.is_dir():
         pytest.skip("the reference data in ../shared/reference is absent")
     return folder
+
+
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """A report's figures are made but not rendered, which is most of its time."""
+    monkeypatch.setattr("mpfl_sim.report.page.encode", lambda chart, format: b"<svg><!-- Matplotlib --></svg>")
 
 
 @pytest.fixture

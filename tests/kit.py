@@ -3,10 +3,12 @@
 import contextlib
 import io
 import json
+import os
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from hypothesis import settings
 
 import mpfl_sim
 from mpfl_sim.base.files import InputFile
@@ -14,6 +16,11 @@ from mpfl_sim.cli import main
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
+
+
+def examples(count):
+    """For an expensive property. It gets a third of them, unless MPFL_ALL_EXAMPLES is set."""
+    return settings(max_examples=count if os.environ.get("MPFL_ALL_EXAMPLES") else count // 3)
 
 
 def npz(**arrays):

@@ -23,7 +23,7 @@ TRANSPORTS = {folder: "tcp" if folder.startswith("format1") or "tcp" in folder e
 
 
 @pytest.fixture(autouse=True)
-def copies(request, tmp_path, monkeypatch):
+def copies(request, tmp_path, monkeypatch, blank_figures):
     """A test without a `folder` is in a copy of format 1's."""
     folder = request.getfixturevalue("folder") if "folder" in request.fixturenames else "format1"
     shutil.copytree(RELEASED / folder, tmp_path / folder)

@@ -29,7 +29,7 @@ needs_full_disk = pytest.mark.skipif(not Path("/dev/full").exists(), reason="the
 
 
 @pytest.fixture(autouse=True)
-def small(tmp_path, monkeypatch):
+def small(tmp_path, monkeypatch, blank_figures):
     monkeypatch.chdir(tmp_path)
     Path("small.toml").write_text(SMALL)
     Path("up.csv").write_text("0,1\n1,2\n2,3\n")

@@ -1,20 +1,15 @@
-"""What Windows, Excel and Perfetto do differently, each through a stand-in."""
+"""What Windows and Excel do differently, each through a stand-in."""
 
 import io
 import os
 import subprocess
 import sys
-from itertools import pairwise
 from pathlib import Path
 
-import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from kit import cli
 
 from mpfl_sim.cli.terminal import prepare_streams, say
-from mpfl_sim.results.chrome_trace import chrome_trace
 
 
 def test_a_redirected_stream_in_a_legacy_code_page_becomes_utf8(monkeypatch):
@@ -57,13 +52,3 @@ def test_a_table_that_is_open_in_excel_loses_neither_the_old_results_nor_the_new
     assert reply.status == 2 and all(word in reply.err for word in (table, "Excel", "out-2"))
     assert {path: path.read_bytes() for path in (tmp_path / "out").glob("*.*")} == before
     assert (tmp_path / "out-2" / table).read_bytes() == (tmp_path / "wanted" / table).read_bytes()
-
-
-@given(st.lists(st.floats(0, 1e5), min_size=2, max_size=30, unique=True))
-def test_spans_that_touch_still_touch_as_perfetto_reads_them(instants):
-    rows = [(0, "compute", 0, start, end) for start, end in pairwise(sorted(instants))]
-    spans = pd.DataFrame(rows, columns=["round", "kind", "player", "start_s", "end_s"])
-    events = [event for event in chrome_trace(spans, pd.DataFrame({"name": ["a"]}))["traceEvents"] if "ts" in event]
-    nanoseconds = [(int(event["ts"] * 1000.0), int(event["dur"] * 1000.0)) for event in events]
-    assert all(start + length == later for (start, length), (later, _) in pairwise(nanoseconds))
-    assert [start for start, _ in nanoseconds] == pytest.approx(spans["start_s"] * 1e9, abs=63, rel=0)

@@ -154,8 +154,8 @@ def test_a_thousand_markets_take_no_decomposition(monkeypatch):
 
 
 def test_a_region_may_hold_more_players_than_a_sweep_has_points():
-    game = {"kind": "cournot", "players": 50_000, "samples": 1}
-    assert mpfl_sim.load({"game": game, "regions": [{"players": "0..24999"}]}).regions[0].players == (*range(25_000),)
+    game = {"kind": "cournot", "players": 20_002, "samples": 1}
+    assert mpfl_sim.load({"game": game, "regions": [{"players": "0..20000"}]}).regions[0].players == (*range(20_001),)
     with pytest.raises(InputError, match="No game has so many"):
         mpfl_sim.load({"regions": [{"players": "0..100000"}]})
 

@@ -69,10 +69,19 @@ def test_each_compressor_is_contractive(kind, seed, dim):
 
 
 @pytest.mark.parametrize(
-    ("dim", "size", "said"),
-    [(10, "100 MB", "15% of its whole size. A model as large as action_size would shrink to 0.15%"), (1, None, "150%")],
+    ("dim", "size", "code", "said"),
+    [
+        (
+            10,
+            "100 MB",
+            "coarse-compression",
+            "15% of its whole size. A model as large as action_size would shrink to 0.15%",
+        ),
+        (1, None, "no-compression", "150%"),
+    ],
 )
-def test_a_ratio_that_the_small_game_distorts_is_warned_of(dim, size, said):
+def test_a_ratio_that_the_small_game_distorts_is_warned_of(dim, size, code, said):
     tables = {"game": {"kind": "cournot", "dim": dim}, "algorithm": {"step_size": 1e-3}, "stop": {"rounds": 1}}
     tables |= {"players": {"action_size": size}, "compression": {"kind": "top-k", "fraction": 0.001}}
-    assert [said in text for text in mpfl_sim.simulate(tables).warnings] == [True]
+    result = mpfl_sim.simulate(tables)
+    assert result.warning_codes == [code] and said in result.warnings[0]

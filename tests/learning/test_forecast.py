@@ -73,8 +73,9 @@ def test_minibatches_agree_within_15_percent_on_the_papers_game(reference):
 
 def test_a_floor_above_epsilon_is_announced_with_a_step_that_works():
     tables = {"game": bowl(10), "algorithm": {"step_size": 0.5, "noise_std": 0.1}}
-    [warning] = simulate(**tables, stop={"epsilon": 0.01, "rounds": 5}).warnings
-    assert "noise floor is 0.0333" in warning  # 10 × 0.25 × 0.01 / (1 − 0.25)
+    result = simulate(**tables, stop={"epsilon": 0.01, "rounds": 5})
+    [warning] = result.warnings
+    assert result.warning_codes == ["noise-floor"] and "0.0333" in warning  # 10 × 0.25 × 0.01 / (1 − 0.25)
     tables["algorithm"]["step_size"] = float(warning.split("step_size = ")[1].split()[0])
     assert simulate(**tables, stop={"epsilon": 0.01}).outcome == "reached"
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import simpy
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
-from kit import fault
+from kit import examples, fault
 from pytest import approx
 
 import mpfl_sim
@@ -80,7 +80,7 @@ class Shuffled:
         return [self.matrix[player] @ joint]
 
 
-@settings(max_examples=50)
+@examples(50)
 @given(
     st.sampled_from(PROTOCOLS),
     st.lists(st.tuples(st.integers(1, 3), st.integers(0, 2)), min_size=3, max_size=3),

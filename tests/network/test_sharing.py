@@ -5,8 +5,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from kit import examples
 from pytest import approx
 
 import mpfl_sim
@@ -97,7 +98,7 @@ def random_case(seed, star, ties):
 
 
 @pytest.mark.parametrize(("make", "star"), [(hub, True), (Mesh, True), (Mesh, False)])
-@settings(max_examples=150)
+@examples(150)
 @given(seed=st.integers(0, 2**32), ties=st.booleans())
 def test_flows_end_when_a_plain_solver_says(make, star, seed, ties):
     case = random_case(seed, star, ties)
@@ -138,7 +139,7 @@ def test_a_thousand_players_fill_the_server_link_exactly():
     assert list(result.history["time_s"]) == approx([8e-6, 8e-6 + 7.992e-3 + 8e-6], rel=1e-12)
 
 
-@settings(max_examples=60)
+@examples(60)
 @given(st.integers(0, 2**32), st.sampled_from(["star", "routed", "peers"]), st.sampled_from(["ideal", "tcp"]))
 def test_messages_that_skip_the_solver_end_when_it_would_say(tmp_path_factory, seed, shape, transport):
     rng, trace = np.random.default_rng(seed), tmp_path_factory.mktemp("trace") / "trace.csv"

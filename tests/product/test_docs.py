@@ -42,7 +42,7 @@ def run_briefly(text):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run(page, tmp_path, monkeypatch, blank_figures):
     monkeypatch.chdir(tmp_path)
     for family in (Algorithm, GameSpec, Schedule):  # kinds that an example defines must not outlive it
         monkeypatch.setattr(family, "kinds", dict(family.kinds))

@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from kit import examples
 from pytest import approx
 
 import mpfl_sim
@@ -97,7 +98,7 @@ class Counter:
         return [-10.0]
 
 
-@settings(max_examples=200)
+@examples(200)
 @given(scenarios())
 def test_bytes_and_seconds_add_up(scenario):
     scenario = mpfl_sim.load(scenario | {"game": {"kind": "cournot", "players": COUNT}})
@@ -115,7 +116,7 @@ def test_bytes_and_seconds_add_up(scenario):
         assert result.outcome == "budget"
 
 
-@settings(max_examples=200)
+@examples(200)
 @given(scenarios())
 def test_nobody_uses_a_value_before_it_arrives(scenario):
     game = Counter()

@@ -1,8 +1,9 @@
 """A deadline with a least count, and a sample with a deadline."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from kit import examples
 from linear_game import LinearGame
 from pandas.testing import assert_frame_equal
 from pytest import approx
@@ -36,7 +37,7 @@ def plain_loop(kind, count, deadline, latencies, step_times, rounds, aggregate):
     return times, errors
 
 
-@settings(max_examples=100)
+@examples(100)
 @given(st.data(), st.sampled_from(["deadline", "sample"]), st.integers(2, 5), st.integers(1, 16), st.integers(0, 2))
 def test_times_and_iterates_equal_a_plain_loop(data, kind, players, deadline, aggregate):
     count = data.draw(st.integers(1, players))

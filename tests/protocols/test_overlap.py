@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
-from kit import cli, file_game
+from kit import cli, examples, file_game
 from linear_game import LinearGame
 from pytest import approx
 from test_schedules import STEP, run, tenths
@@ -35,7 +35,7 @@ def plain_loop(latencies, step_times, rounds, steps, aggregate=0, up=0, down=0):
     return times, [game.error(joint) for joint in joints]
 
 
-@settings(max_examples=60)
+@examples(60)
 @given(st.data(), st.integers(2, 4), st.integers(1, 3), *[st.sampled_from([0, 0, 1, 4, 20])] * 3, st.booleans())
 def test_times_and_iterates_equal_a_plain_loop(data, count, steps, aggregate, up, down, eventful):
     latencies, step_times = (data.draw(st.lists(st.integers(0, 7), min_size=count, max_size=count)) for _ in range(2))

@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
-from kit import cli, file_game, simulate
+from kit import cli, examples, file_game, simulate
 from linear_game import LinearGame
 from pytest import approx
 from test_schedules import STEP, run, tenths
@@ -40,7 +40,7 @@ def plain_loop(latencies, step_times, regions, far, rounds, steps):
     return [first + round * each for round in range(rounds + 1)], errors
 
 
-@settings(max_examples=50)
+@examples(50)
 @given(st.data(), st.lists(st.integers(0, 2), min_size=2, max_size=5), st.integers(0, 9), st.integers(1, 3))
 def test_times_and_iterates_equal_a_plain_loop(data, homes, far, steps):
     count = len(homes)

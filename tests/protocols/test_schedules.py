@@ -1,8 +1,9 @@
 """The server's schedules, against event lists worked by hand and a plain loop in exact arithmetic."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from kit import examples
 from linear_game import LinearGame
 from pandas.testing import assert_frame_equal
 from pytest import approx
@@ -90,7 +91,7 @@ def cases(draw):
     return sync, latencies, step_times, 30, draw(st.integers(1, 3))
 
 
-@settings(max_examples=150)
+@examples(150)
 @given(cases(), st.sampled_from([0, 0, 1, 3]))
 def test_times_iterates_and_staleness_equal_a_plain_loop(case, aggregate):
     times, errors, staleness, updates = plain_loop(*case, aggregate)

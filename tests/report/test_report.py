@@ -98,7 +98,7 @@ def test_an_unusual_run_renders_and_says_so(changes, status, words, tmp_path):
     assert len(page.images) + page.text.count("Not drawn") == 6
 
 
-def test_warnings_come_straight_after_the_answer(saved_run, tmp_path):
+def test_warnings_come_straight_after_the_answer(saved_run, tmp_path, blank_figures):
     result = Result.load(saved_run)
     assert "Warnings" not in Page(result._repr_html_()).text
     warned = replace(result, summary=result.summary | {"warnings": [NAME, "Second."]})
@@ -115,7 +115,7 @@ def test_links_and_sentences_name_their_players():
     assert "without player 0 (a), about as slow. Busiest link: b uplink" in " ".join(contents.sentences)
 
 
-def test_an_interrupted_run_says_so(tmp_path):
+def test_an_interrupted_run_says_so(tmp_path, blank_figures):
     result = simulate(load(ROBOTS, {"stop.rounds": 1}))
     page = report(replace(result, summary=result.summary | {"interrupted": True}), tmp_path)
     assert page.inside("span")[0] == "interrupted"

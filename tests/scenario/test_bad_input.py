@@ -5,9 +5,9 @@ import tomllib
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
-from kit import cli, npz
+from kit import cli, examples, npz
 
 import mpfl_sim
 
@@ -204,7 +204,7 @@ def places(node, path=()):
         yield from places(item, (*path, key))
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(st.sampled_from(list(places(RICH))), st.sampled_from(ODD))
 def test_any_value_anywhere_loads_or_is_refused_by_key(path, value):
     node = document = copy.deepcopy(RICH)

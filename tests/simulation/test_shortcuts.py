@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from kit import examples
 from pytest import approx
 
 import mpfl_sim
@@ -112,7 +113,7 @@ def assert_same(one, other):
     pd.testing.assert_frame_equal(one.players[spent], other.players[spent], rtol=1e-9, atol=1e-11)
 
 
-@settings(max_examples=60)
+@examples(60)
 @given(scenarios())
 def test_a_run_with_every_shortcut_off_is_the_same(scenario):
     quick = mpfl_sim.simulate(scenario)

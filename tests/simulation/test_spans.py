@@ -1,15 +1,10 @@
 import json
-from collections import defaultdict
-from itertools import pairwise
 
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from pytest import approx
 
 from mpfl_sim import InputError, Result, load, simulate
-from mpfl_sim.results.chrome_trace import chrome_trace
 
 # An upload takes 0.1 + 1 s, a download 0.1 + 0.5 s, and the two players compute for 0.2 s and 0.6 s.
 PAIR = {
@@ -92,17 +87,3 @@ def test_a_window_after_the_end_is_empty(tmp_path):
     run(output={"spans": 2, "spans_from": 50}).save(tmp_path)
     assert Result.load(tmp_path).spans.empty
     assert json.loads((tmp_path / "trace.json").read_text())["traceEvents"] == []
-
-
-@given(st.lists(st.tuples(st.integers(0, 1), st.integers(0, 20), st.integers(1, 9)), min_size=1, max_size=30))
-def test_overlapping_transfers_take_as_few_threads_as_they_can(drawn):
-    rows = [(0, "send", player, "server", start, start + length, 1.0) for player, start, length in drawn]
-    spans = pd.DataFrame(rows, columns=["round", "kind", "player", "peer", "start_s", "end_s", "bytes"])
-    threads = defaultdict(list)
-    for event in chrome_trace(spans, pd.DataFrame({"name": ["a", "b"]}))["traceEvents"]:
-        if event["ph"] == "X":
-            threads[event["tid"]].append((event["ts"], event["ts"] + event["dur"]))
-    assert sum(map(len, threads.values())) == len(drawn)
-    assert all(first[1] <= second[0] for own in threads.values() for first, second in pairwise(sorted(own)))
-    at_once = [[sum(p == player and a <= t < a + n for p, a, n in drawn) for t in range(30)] for player in (0, 1)]
-    assert len(threads) == sum(map(max, at_once))

@@ -265,7 +265,7 @@ def test_other_results_and_the_users_files_survive(write, out, tmp_path):
     assert not (out / "history.csv").exists()
 
 
-def test_a_report_stays_only_while_it_shows_the_table(write, out):
+def test_a_report_stays_only_while_it_shows_the_table(write, out, blank_figures):
     sweep(write(), out, grid={STEPS: [1, 2]})
     assert main(["report", str(out)]) == 0
     for values, stays in (([1, 2], True), ([1], False)):

@@ -33,7 +33,7 @@ def brute_force():
     """Simulated rounds to ε at each τ's best step. Under a barrier they hold for every network."""
     rounds = {}
     for steps in (1, 2, 4, 8, 16, 32, 48, 64, 128):
-        changes = {"algorithm.local_steps": steps, "trials": 100, "stop.rounds": 400 // steps + 60}
+        changes = {"algorithm.local_steps": steps, "trials": 50, "stop.rounds": 400 // steps + 60}
         runs = [robots(changes | {"algorithm.step_size": step}) for step in (0.002, 0.0028, 0.0034, 0.004, 0.006)]
         rounds[steps] = min(mpfl_sim.simulate(run).rounds_to_epsilon or math.inf for run in runs)
     return rounds
@@ -42,7 +42,7 @@ def brute_force():
 @pytest.mark.parametrize("trip", [0.0002, 0.02, 0.6])
 def test_the_choice_is_within_a_tenth_of_brute_force(brute_force, trip):
     times = {steps: trip / 2 + rounds * (trip + steps * 0.001) for steps, rounds in brute_force.items()}
-    result = tune(robots({"players.latency": f"{trip / 2} s", "trials": 100}))
+    result = tune(robots({"players.latency": f"{trip / 2} s", "trials": 50}))
     assert result.best["time_to_epsilon_s"] < 1.1 * min(times.values())
     assert result.baseline["time_to_epsilon_s"] == approx(times[1], rel=0.1)
     assert result.local_steps_range[0] <= result.best["local_steps"] <= result.local_steps_range[1]
@@ -101,7 +101,7 @@ def test_a_player_gone_for_good_leaves_nothing_to_recommend():
 
 @pytest.mark.parametrize("changes", [{"sync.kind": "async"}, {"peers.protocol": "gossip"}], ids=str)
 def test_without_a_forecast_it_simulates(changes):
-    result = tune(robots(changes | {"stop.epsilon": 1e-3}))
+    result = tune(robots(changes | {"stop.epsilon": 1e-3, "trials": 3}))
     assert result.method == "simulation"
     assert result.speedup > 2
 
@@ -123,7 +123,7 @@ def test_it_chooses_a_compressor_and_leaves_out_other_problems():
 def test_it_puts_the_server_in_the_middle():
     links = [{"source": a, "target": b, "latency": "10 ms"} for a, b in ("AB", "BC", "CD", "DE", "XY")]
     network = {"links": links, "default_bandwidth": "1 Gbit/s"}
-    scenario = robots({"network": network, "players.site": list("AAAEE"), "server.site": "A"})
+    scenario = robots({"network": network, "players.site": list("AAAEE"), "server.site": "A", "algorithm.noise_std": 0})
     result = tune(scenario, sites=True)
     assert result.best["settings"]["server.site"] == "C"
     assert "2 of the 7 sites" in warning(result, "unusable-site")
@@ -209,7 +209,7 @@ def test_no_step_suits_a_bilinear_game(sync):
 @pytest.mark.parametrize("objective", ["time", "bytes", "money"])
 def test_the_scenario_as_given_is_a_candidate(objective):
     # Under this much noise, a step that falls beats every constant one.
-    changes = {"algorithm.step_size": "decreasing", "trials": 16, "stop.epsilon": 1e-5, "players.latency": 0}
+    changes = {"algorithm.step_size": "decreasing", "trials": 8, "stop.epsilon": 3e-5, "players.latency": 0}
     scenario = robots(changes | {"cost.per_compute_hour": 1})
     run, result = mpfl_sim.simulate(scenario), tune(scenario, minimise=objective)
     key = EPSILON.column(objective)

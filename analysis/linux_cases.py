@@ -1,4 +1,4 @@
-"""Stars that were run through Linux's own TCP, and what the simulator says of them."""
+"""Transfers between clouds, stars that were run through Linux's own TCP, and what the simulator says of them."""
 
 import json
 from pathlib import Path
@@ -9,12 +9,31 @@ import pandas as pd
 import mpfl_sim
 
 Case = dict[str, Any]
-CASES: list[Case] = json.loads((Path(__file__).parents[1] / "tests" / "data" / "timing" / "linux.json").read_text())
+_FOLDER = Path(__file__).parents[1] / "tests" / "data" / "timing"
+
+
+def _read(name: str) -> list[Case]:
+    return json.loads((_FOLDER / name).read_text())
+
+
+def _as_star(path: Case) -> Case:
+    """One transfer between clouds is round 0 of a lone player."""
+    sender = {"uplink_bps": path["uplink_bps"], "latency_s": path["rtt_s"] / 2, "action_bytes": path["bytes"]}
+    star = {"set": "clouds", "players": [sender | {"step_time_s": 0}], "server": {}, "tau": 1, "rounds": 0}
+    return path | star | {"sync_times_s": [path["seconds"]], "loss": 0, "restart_after_idle": True}
+
+
+CASES = [
+    *(_as_star(path) for path in _read("clouds.json") if path["streams"] == 1),
+    *(case for case in _read("linux-hosts.json") if case["set"] == "host"),
+    *_read("linux.json"),
+]
 TRANSPORTS = ("packet", "tcp", "ideal")
+TRUTHS = {"clouds": "clouds", "host": "hosts"}  # by set. The other sets have a modem's queue on every uplink
 
 
 def scenario(case: Case, transport: str) -> dict[str, Any]:
-    server, players = case["server"], case["players"]
+    players = case["players"]
     columns = {"step_time": "step_time_s", "latency": "latency_s", "action_size": "action_bytes"}
     units = {"s": "s", "bytes": "B"}
     tables: dict[str, Any] = {
@@ -23,30 +42,35 @@ def scenario(case: Case, transport: str) -> dict[str, Any]:
         "server": {},
         "players": {key: [f"{p[name]} {units[name.split('_')[-1]]}" for p in players] for key, name in columns.items()},
         "network": {"transport": transport},
-        "stop": {"rounds": case["rounds"]},
+        "stop": {"rounds": max(case["rounds"], 1)},
     }
     for link in ("uplink", "downlink"):
-        tables["server"][link] = f"{server[f'{link}_bps']} bit/s"
-        tables["players"][link] = [f"{player[f'{link}_bps']} bit/s" for player in players]
-        if transport != "ideal":
-            tables["server"][f"{link}_queue"] = server[f"{link}_queue_packets"]
-            tables["players"][f"{link}_queue"] = [player[f"{link}_queue_packets"] for player in players]
+        keys = {link: f"{link}_bps"} | ({} if transport == "ideal" else {f"{link}_queue": f"{link}_queue_packets"})
+        for key, name in keys.items():
+            written = "{} bit/s".format if key == link else int
+            if case["server"].get(name):
+                tables["server"][key] = written(case["server"][name])
+            if players[0].get(name):
+                tables["players"][key] = [written(player[name]) for player in players]
     if transport != "ideal":
         tables["network"] |= {"loss": case["loss"], "restart_after_idle": case["restart_after_idle"]}
     return tables
 
 
-def compare(transports: tuple[str, ...] = TRANSPORTS) -> pd.DataFrame:
+def predict(case: Case, transport: str) -> float:
+    return mpfl_sim.simulate(scenario(case, transport)).history["time_s"][case["rounds"]]
+
+
+def compare(transports: tuple[str, ...] = TRANSPORTS, cases: list[Case] = CASES) -> pd.DataFrame:
     """A row for each case and transport. `error` is what lies beyond the spread of the kernel's own runs."""
     rows = []
-    for case in CASES:
-        measured, spread = case["sync_times_s"][-1], 0 if case["loss"] else case["spread"] or 0
+    for case in cases:
+        measured, spread = case["sync_times_s"][-1], 0 if case["loss"] else case.get("spread") or 0
+        truth = "loss" if case["loss"] else TRUTHS.get(case["set"], "modems")
         for transport in transports:
-            result = mpfl_sim.simulate(scenario(case, transport))
+            time = predict(case, transport)
             rows.append(
-                {"name": case["name"], "transport": transport, "measured_s": measured, "time_s": result.time_s}
-                | {"error": max(abs(result.time_s / measured - 1) - spread, 0), "warned": bool(result.warnings)}
-                | {"kind": "loss" if case["loss"] else "drops" if case["dropped_packets"] else "no drops"}
-                | {"standard_error": case.get("standard_error")}
+                {"name": case["name"], "truth": truth, "transport": transport, "measured_s": measured, "time_s": time}
+                | {"error": max(abs(time / measured - 1) - spread, 0), "standard_error": case.get("standard_error")}
             )
     return pd.DataFrame(rows)

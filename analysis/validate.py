@@ -10,14 +10,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from common import legend_below, show
-from linux_cases import CASES, Case, compare, scenario
+from linux_cases import CASES, Case, compare, predict, scenario
 from matplotlib.figure import Figure
 
 import mpfl_sim
 
 # One of each kind, among those whose packets a Python forwarder keeps up with.
-AFRESH = ("random00", "random17", "random69", "random01", "random25", "idle1_on", "idle1_off", "pilot3_b", "loss3")
+AFRESH = ("host00", "host20", "random00", "random69", "random01", "random25", "idle1_on", "idle1_off", "loss3")
 LATEST_S, MEAN_LATE_S, ATTEMPTS = 0.01, 0.0002, 2
+TRUTHS = {
+    "clouds": "real paths",
+    "hosts": "stars with hosts' own interfaces",
+    "modems": "stars with modems' queues",
+    "loss": "stars with random loss",
+}
 
 
 def draw(table: pd.DataFrame) -> Figure:
@@ -25,37 +31,26 @@ def draw(table: pd.DataFrame) -> Figure:
     panels = figure.subplots(1, 2, sharey=True)
     for axes, transport in zip(panels, ("packet", "tcp"), strict=True):
         axes.axhspan(0.9, 1.1, color="0.92", linewidth=0)
-        for number, (kind, marker) in enumerate({"no drops": "o", "drops": "s", "loss": "^"}.items()):
-            own = table[(table["transport"] == transport) & (table["kind"] == kind)]
-            for warned, rows in own.groupby("warned"):
-                look = {"color": f"C{number}", "markerfacecolor": "none" if warned else None, "markersize": 4.5}
-                label = "_" if warned else {"drops": "queues dropped packets", "loss": "random loss"}.get(kind, kind)
-                axes.plot(rows["measured_s"], rows["time_s"] / rows["measured_s"], marker, label=label, **look)
-        axes.set(xscale="log", xlabel="Linux's time (s)", title=f'transport = "{transport}"', ylim=(0, 1.4))
+        for (truth, label), marker in zip(TRUTHS.items(), "Dos^", strict=True):
+            rows = table[(table["transport"] == transport) & (table["truth"] == truth)]
+            axes.plot(rows["measured_s"], rows["time_s"] / rows["measured_s"], marker, label=label, markersize=4.5)
+        axes.set(xscale="log", xlabel="Measured time (s)", title=f'transport = "{transport}"', ylim=(0, 1.4))
         axes.set_xticks([1, 3, 10, 30], ["1", "3", "10", "30"])
         axes.xaxis.set_minor_formatter("")
-    panels[1].plot([], [], "o", color="0.3", markerfacecolor="none", markersize=4.5, label="hollow: the run warned")
-    panels[0].set_ylabel("Simulated time over Linux's")
+    panels[0].set_ylabel("Simulated time over measured")
     legend_below(figure)
     return figure
 
 
 def conclude(table: pd.DataFrame) -> list[str]:
-    lines = ["The error in the last round's time, beyond the spread of Linux's own runs:"]
-    for transport, own in table.groupby("transport", sort=False):
-        steady = own[own["kind"] != "loss"]
-        for name, rows in {"without loss": steady, "without drops or loss": own[own["kind"] == "no drops"]}.items():
-            median, most, worst = rows["error"].quantile([0.5, 0.9, 1])
-            figures = f"median {median:.1%}, 90th percentile {most:.1%}, worst {worst:.1%}"
-            lines.append(f"- {transport}, {len(rows)} cases {name}: {figures}")
-        if transport != "ideal":
-            lossy = own[own["kind"] == "loss"]
-            errors = ", ".join(f"{error:+.0%}" for error in lossy["time_s"] / lossy["measured_s"] - 1)
-            lines.append(f"- {transport}, under loss: {errors}")
-    tcp = table[(table["transport"] == "tcp") & (table["kind"] != "loss")]
-    far, near = tcp[tcp["error"] > 0.15]["warned"], tcp[tcp["error"] < 0.05]["warned"]
-    warned = f"{far.sum()} of the {len(far)} answers over 15% off, and {near.sum()} of the {len(near)} under 5% off"
-    return [*lines, f"tcp warned of {warned}."]
+    lines = ["The error in the last round's time, beyond the spread of the measured runs:"]
+    for (transport, truth), rows in table.groupby(["transport", "truth"], sort=False):
+        median, most, worst = rows["error"].quantile([0.5, 0.9, 1])
+        figures = f"median {median:.2%}, 90th percentile {most:.1%}, worst {worst:.1%}"
+        if truth == "loss":
+            figures = ", ".join(f"{error:+.0%}" for error in rows["time_s"] / rows["measured_s"] - 1)
+        lines.append(f"- {transport}, {len(rows)} {TRUTHS[truth]}: {figures}")
+    return lines
 
 
 def measure(case: Case) -> tuple[list[float], str]:
@@ -102,7 +97,7 @@ def run_afresh() -> None:
     )
     for case in (case for name in AFRESH for case in CASES if case["name"] == name):
         times, remark = measure(case)
-        predicted = (mpfl_sim.simulate(scenario(case, transport)).time_s for transport in ("packet", "tcp"))
+        predicted = (predict(case, transport) for transport in ("packet", "tcp"))
         cells = "".join(f"{time:10.3f}" for time in (times[-1], case["sync_times_s"][-1], *predicted))
         print(f"{case['name']:12}{cells}{remark}", flush=True)
 

@@ -6,6 +6,7 @@ It is a process of its own, of the standard library alone, since a process with 
 import json
 import multiprocessing
 import signal
+import socket
 import sys
 import time
 
@@ -31,7 +32,9 @@ def _player(connection, work, player, starts):
 def _server(listeners, work, starts, results):
     connections = [listener.accept()[0] for listener in listeners]
     start = time.monotonic() + _SETTLING_S
-    for _ in connections:
+    for connection, listener in zip(connections, listeners, strict=True):
+        priority = socket.SOL_SOCKET, socket.SO_PRIORITY  # which older kernels do not pass on
+        connection.setsockopt(*priority, listener.getsockopt(*priority))
         starts.put(start)
     results.send(nodes.serve(connections, work, start))
     time.sleep(_LONGEST_S)  # until it is ended, so that no player sees a connection close
@@ -42,16 +45,18 @@ def measure(case):
     settings = {"tcp_slow_start_after_idle": str(int(case["restart_after_idle"])), "tcp_wmem": "4096 16384 4194304"}
     hosts.become_administrator()
     server_device = hosts.enter_new_host(SERVER, PLAYERS, settings)
-    listeners = [hosts.cubic_socket() for _ in players]
+    (priority,) = hosts.add_interfaces([case["server"]])
+    listeners = [hosts.cubic_socket(priority) for _ in players]
     for player, listener in enumerate(listeners):
         listener.bind((SERVER, FIRST_PORT + player))
         listener.listen()
     players_device = hosts.enter_new_host(PLAYERS, SERVER, settings)
+    priorities = hosts.add_interfaces(case["players"])
 
     work, context = (Pearl if "game" in case else Filler)(case), multiprocessing.get_context("fork")
     starts, (answers, results) = context.SimpleQueue(), context.Pipe(duplex=False)
     programs = [(_server, (listeners, work, starts, results))]
-    programs += [(_player, (hosts.cubic_socket(), work, player, starts)) for player in players]
+    programs += [(_player, (hosts.cubic_socket(priorities[player]), work, player, starts)) for player in players]
     for program, arguments in programs:
         context.Process(target=_child, args=(program, *arguments), daemon=True).start()
 

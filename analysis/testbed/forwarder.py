@@ -7,16 +7,18 @@ import time
 from collections import deque
 from heapq import heappop, heappush
 from itertools import count
+from math import inf
+
+from testbed.hosts import FRAMING_BYTES
 
 FIRST_PORT = 5000  # the server has one port for each player
-_FRAMING_BYTES = 2
 
 
 class Link:
-    """A rate, and a drop-tail queue that does not count the packet on the wire."""
+    """A rate, and a drop-tail queue that does not count the packet on the wire. A host's own interface has none."""
 
     def __init__(self, node, direction):
-        self.rate, self.limit = node[f"{direction}_bps"] / 8, node[f"{direction}_queue_packets"]
+        self.rate, self.limit = node[f"{direction}_bps"] / 8, node[f"{direction}_queue_packets"] or inf
         self.departures = deque()
         self.dropped = 0
 
@@ -28,7 +30,7 @@ class Link:
         if len(departures) > self.limit:
             self.dropped += 1
             return None
-        departures.append((departures[-1] if departures else now) + (len(packet) + _FRAMING_BYTES) / self.rate)
+        departures.append((departures[-1] if departures else now) + (len(packet) + FRAMING_BYTES) / self.rate)
         return departures[-1]
 
 

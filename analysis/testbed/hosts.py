@@ -10,8 +10,15 @@ from pathlib import Path
 _NEW_USER, _NEW_NETWORK = 0x10000000, 0x40000000
 _TUNSETIFF, _TUN_WITHOUT_HEADER = 0x400454CA, 0x1001
 _SET_ADDRESS, _SET_PEER = 0x8916, 0x8918
-_SET_LINK, _REQUEST_WITH_ANSWER, _UP, _QUEUE_LENGTH = 19, 0x5, 0x1, 13  # of rtnetlink
-_DEVICE_QUEUE_PACKETS = 10_000  # more than any burst, so that only the forwarder's queues drop
+# Of rtnetlink
+_SET_LINK, _NEW_QDISC, _NEW_CLASS = 19, 36, 40
+_REQUEST_WITH_ANSWER, _CREATE, _UP = 0x5, 0x400, 0x1
+_QUEUE_LENGTH, _KIND, _OPTIONS, _HTB_CLASS, _HTB_QDISC = 13, 1, 2, 1, 2
+_ROOT, _HTB = 0xFFFFFFFF, 1 << 16  # handles
+_HTB_VERSION, _ETHERNET = 3, 1
+_BURST_TICKS = 1_000_000 // 64  # 1 ms
+FRAMING_BYTES = 2
+_DEVICE_QUEUE_PACKETS = 10_240  # more than any burst, so that only the forwarder's queues drop
 _DEVICE = b"tun0"
 
 
@@ -33,15 +40,45 @@ def become_administrator():
         _unshare(_NEW_USER)
 
 
-def _bring_up():
-    """By netlink, as the ioctl for a queue's length is kept for the host's own root."""
-    body = struct.pack("4xiII", socket.if_nametoindex(_DEVICE), _UP, _UP)
-    body += struct.pack("HHI", 8, _QUEUE_LENGTH, _DEVICE_QUEUE_PACKETS)
+def _attribute(kind, value):
+    return struct.pack("HH", 4 + len(value), kind) + value
+
+
+def _ask_kernel(kind, flags, body, failure):
+    """By netlink, as the ioctls are kept for the host's own root, and `tc` would lose our rights as it started."""
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW) as kernel:
-        kernel.send(struct.pack("IHH8x", 16 + len(body), _SET_LINK, _REQUEST_WITH_ANSWER) + body)
+        kernel.send(struct.pack("IHH8x", 16 + len(body), kind, _REQUEST_WITH_ANSWER | flags) + body)
         (error,) = struct.unpack_from("16xi", kernel.recv(4096))
     if error:
-        raise Unavailable(f"the TUN device cannot be brought up ({os.strerror(-error)}).")
+        raise Unavailable(f"{failure} ({os.strerror(-error)}).")
+
+
+def _bring_up():
+    body = struct.pack("4xiII", socket.if_nametoindex(_DEVICE), _UP, _UP)
+    body += _attribute(_QUEUE_LENGTH, struct.pack("I", _DEVICE_QUEUE_PACKETS))
+    _ask_kernel(_SET_LINK, 0, body, "the TUN device cannot be brought up")
+
+
+def _add_htb(kind, handle, parent, options):
+    body = struct.pack("4xiII4x", socket.if_nametoindex(_DEVICE), handle, parent)
+    body += _attribute(_KIND, b"htb\0") + _attribute(_OPTIONS, options)
+    _ask_kernel(kind, _CREATE, body, "this kernel cannot shape a device with htb. Load the sch_htb module")
+
+
+def add_interfaces(nodes):
+    """Give each node whose uplink has no queue of its own an htb class at that rate, over a FIFO, on this device.
+
+    Linux then holds its senders back. Return for each node the SO_PRIORITY that picks its class.
+    """
+    priorities = [0 if node["uplink_queue_packets"] else _HTB + 1 + number for number, node in enumerate(nodes)]
+    if any(priorities):
+        _add_htb(_NEW_QDISC, _HTB, _ROOT, _attribute(_HTB_QDISC, struct.pack("II12x", _HTB_VERSION, 10)))
+    for node, priority in zip(nodes, priorities, strict=True):
+        if priority:
+            rate = struct.pack("xBH4xI", _ETHERNET, FRAMING_BYTES, round(node["uplink_bps"] / 8))
+            options = rate + rate + struct.pack("III8x", _BURST_TICKS, _BURST_TICKS, 1500)
+            _add_htb(_NEW_CLASS, priority, _HTB, _attribute(_HTB_CLASS, options))
+    return priorities
 
 
 def enter_new_host(address, peer, settings):
@@ -65,8 +102,9 @@ def enter_new_host(address, peer, settings):
     return device
 
 
-def cubic_socket():
+def cubic_socket(priority):
     made = socket.socket()
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_PRIORITY, priority)
     made.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     try:
         made.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"cubic")

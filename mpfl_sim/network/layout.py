@@ -55,7 +55,8 @@ class Access:
     uplink: Setting
     downlink: Setting
     loss: Setting = Setting(0.0)
-    queues: tuple[int, int] = (QUEUE_PACKETS, QUEUE_PACKETS)  # of the uplink and the downlink
+    # Of the uplink and the downlink, in packets. None is the host's own interface, which holds its senders back.
+    queues: tuple[int | None, int] = (None, QUEUE_PACKETS)
 
 
 class Core:
@@ -83,7 +84,7 @@ class Core:
     def latency(self, link: int) -> float:
         raise NotImplementedError
 
-    def queue(self, link: int) -> int:
+    def queue(self, link: int, first_limited: bool) -> int | None:
         return QUEUE_PACKETS
 
 
@@ -116,7 +117,7 @@ class RoutedCore(Core):
     def latency(self, link: int) -> float:
         return self.backbone.hops[link].latency_s or 0.0
 
-    def queue(self, link: int) -> int:
+    def queue(self, link: int, first_limited: bool) -> int | None:
         return self.backbone.hops[link].queue
 
 
@@ -144,6 +145,10 @@ class MatrixCore(Core):
 
     def latency(self, link: int) -> float:
         return self.matrix.one_way_s(*self.ends(link))
+
+    def queue(self, link: int, first_limited: bool) -> int | None:
+        """A link stands for a whole path, whose sender's own interface may be what limits it."""
+        return None if first_limited and self.capacities[link] < inf else QUEUE_PACKETS
 
 
 @dataclass(frozen=True)
@@ -226,10 +231,12 @@ class Layout:
     def skew(self, link: int) -> float:
         return self.core.skew(link - 2 * len(self.nodes))
 
-    def queue(self, link: int) -> int:
-        """How many packets may wait for this link."""
-        node = self.owner(link)
-        return self.core.queue(link - 2 * len(self.nodes)) if node is None else self.nodes[node].queues[link % 2]
+    def queues(self, route: Sequence[int]) -> list[int | None]:
+        """How many packets may wait for each link of a route. None holds the sender back, and drops nothing."""
+        source, target = self.nodes[route[0] // 2], self.nodes[route[-1] // 2]
+        unlimited = source.uplink.value == inf and not source.uplink.trace
+        core = [self.core.queue(link - 2 * len(self.nodes), unlimited) for link in route[1:-1]]
+        return [None if None in core else source.queues[0], *core, target.queues[1]]
 
     def draw_loss(self, source: int, target: int) -> float:
         """The share of one message's packets that is lost."""

@@ -9,3 +9,4 @@ SEND_BUFFER_BYTES = 4 << 20  # the most that tcp_wmem allows
 # A writer that has filled the buffer is woken when a third of it is free, so this much is all that is sure to be there.
 REFILL_BYTES = SEND_BUFFER_BYTES * 2 / 3
 QUEUE_PACKETS = 1000  # a device's txqueuelen
+BURST_SEGMENTS = 65536 // SEGMENT_BYTES  # gso_max_size

@@ -48,7 +48,7 @@ class HostSpec(Spec):
 
     def access(self, site: str) -> Access:
         latency, uplink, downlink = map(Setting, (float(self.latency), self.uplink / 8, self.downlink / 8))
-        queues = self.uplink_queue or QUEUE_PACKETS, self.downlink_queue or QUEUE_PACKETS
+        queues = self.uplink_queue, self.downlink_queue or QUEUE_PACKETS
         return Access(site, latency, uplink, downlink, queues=queues)
 
 

@@ -15,7 +15,7 @@ from mpfl_sim.base.streams import stream
 from mpfl_sim.base.units import BitRate, Bytes, Seconds
 from mpfl_sim.inputs.fields import read_unit
 from mpfl_sim.inputs.naming import ByKey, NamesColumns
-from mpfl_sim.inputs.player_table import PLAYER_FIELDS, QUEUES, PlayerTable, read_player_table
+from mpfl_sim.inputs.player_table import PLAYER_FIELDS, PlayerTable, read_player_table
 from mpfl_sim.inputs.profiles import PROFILES
 from mpfl_sim.inputs.traces import TraceFile, TraceKeys, read_trace
 from mpfl_sim.network.layout import Playback, Setting
@@ -165,7 +165,7 @@ class Fleet:
         profiles = [PROFILES.get(name) for name in self.values["profile"]]
         defaults: dict[str, list[Any]] = {key: [default] * count for key, default in DEFAULTS.items()}
         defaults |= {"action_size": [Bytes(8 * dim) for dim in dims], "loss": [0.0] * count}
-        defaults |= {key: [QUEUE_PACKETS] * count for key in QUEUES}
+        defaults |= {"uplink_queue": [None] * count, "downlink_queue": [QUEUE_PACKETS] * count}
         for key in ("latency", "uplink", "downlink"):
             pairs = zip(self.values[key], profiles, strict=True)
             self.values[key] = [getattr(profile, key, None) if value is None else value for value, profile in pairs]

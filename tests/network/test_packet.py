@@ -70,7 +70,7 @@ def test_the_report_shows_drops_and_waits(tmp_path):
 
 
 def test_the_report_lists_a_queue_that_drops_though_its_link_is_among_the_idlest():
-    fast = {"players__uplink": ["1 GB/s"] + ["1 MB/s"] * 13, "players__uplink_queue": [7] + [1000] * 13}
+    fast = {"players__uplink": ["10 MB/s"] + ["1 MB/s"] * 13, "players__uplink_queue": [7] + [1000] * 13}
     result = mpfl_sim.simulate(scenario(10, 14, **fast, players__step_time="9 s", stop__time="5 s"))
     _, busiest, queues = KINDS["run"][1](result).tables
     assert "player 0 uplink" not in [row[0] for row in busiest.rows]

@@ -11,11 +11,11 @@ from mpfl_sim.network.layout import Playback
 from mpfl_sim.network.packet import tables
 from mpfl_sim.network.packet.loop import SHORT_OF_ROWS, advance
 from mpfl_sim.network.packet.snapshot import snapshot
-from mpfl_sim.network.packet.tables import NONE, TICK_S, Tables
+from mpfl_sim.network.packet.tables import NO_LIMIT, NONE, TICK_S, Tables
 
 _POOLED = {tables.PACKETS: "packets", tables.SEGMENTS: "segments", tables.MESSAGES: "messages"}
-# What an order takes, and describing a packet in flight, in the time that simulating a packet does.
-_ORDER_COST, _SNAPSHOT_COST = 300, 100
+# What each takes of one core: a segment, a step of the loop, an order, and describing a row in a snapshot.
+_PACKET_S, _STEP_S, _ORDER_S, _SNAPSHOT_S = 30e-9, 80e-9, 50e-6, 15e-6
 
 
 def whole_ticks(seconds: float) -> float:
@@ -91,7 +91,7 @@ class Engine:
                 following[-1], pool["first"] = pool["first"], before
                 pool["free"] += len(following) - before
 
-    def add_link(self, queue: int, playback: Playback | None) -> int:
+    def add_link(self, playback: Playback | None) -> int:
         """A link has no rate until one is ordered."""
         trace = playback.trace if playback else None
         if trace and trace not in self._traces:
@@ -100,7 +100,7 @@ class Engine:
             steps["start"], steps["rate"] = trace.starts, trace.rates
         number = self._add_rows("links", 1)
         link = self.net.links[number]
-        link["limit"], link["first"] = queue, NONE
+        link["first"] = NONE
         if playback and trace:
             link["trace_start"], link["trace_end"] = self._traces[trace], self._traces[trace] + len(trace.starts)
             link["trace_period"], link["trace_offset"] = trace.period_s, playback.offset_s
@@ -111,13 +111,18 @@ class Engine:
         self._arrived.append(arrived)
         return self._add_rows("routes", 1)
 
-    def set_route(self, flow: int, links: Sequence[int]) -> slice:
+    def set_route(self, flow: int, links: Sequence[int], queues: Sequence[int | None]) -> slice:
         """Return the new route's hops. Packets on their way keep to the old one."""
         first = self._add_rows("hops", len(links))
         rows = slice(first, first + len(links))
         hops = self.net.hops[rows]
         hops["link"], hops["next"], hops["first"] = links, [*range(first + 1, rows.stop), NONE], NONE
-        self.net.routes[flow]["first_hop"] = first
+        held = queues.count(None)  # these come first
+        hops["limit"] = [queue or NO_LIMIT for queue in queues]
+        if held:
+            hops["holds"][held - 1] = True
+        route = self.net.routes[flow]
+        route["first_hop"], route["held"] = first, held > 0
         return rows
 
     def take_overhead(self, flow: int) -> float:
@@ -137,10 +142,16 @@ class Engine:
         self._ordered += 1
         self._timer.set(self._clock.now)
 
+    @property
+    def work_s(self) -> float:
+        """What has been simulated so far, in seconds of one core. It is counted, so it is the same on any machine."""
+        _, _, _, _, _, packets, steps = self.status.item()
+        return packets * _PACKET_S + steps * _STEP_S + self._ordered * _ORDER_S
+
     def worth_a_snapshot(self) -> bool:
         """Whether that would cost little beside the packets simulated so far."""
-        in_use = len(self.net.packets) - self.net.pools["free"][tables.PACKETS]
-        return bool(self.status["packets"] + _ORDER_COST * self._ordered >= 30 * _SNAPSHOT_COST * in_use)
+        in_use = len(self.net.packets) + len(self.net.segments) - self.net.pools["free"][: tables.MESSAGES].sum()
+        return bool(self.work_s >= 15 * _SNAPSHOT_S * in_use)
 
     def state(self, flows: list[int]) -> tuple[float, ...]:
         pending = (value for order in self._orders for value in order)

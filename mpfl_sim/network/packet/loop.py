@@ -4,15 +4,15 @@ import numpy as np
 
 from mpfl_sim.base.compiled import part, whole
 from mpfl_sim.network.packet.alarms import set_alarm
-from mpfl_sim.network.packet.links import hop_done, link_done, set_rate
-from mpfl_sim.network.packet.receiver import delack_expired, is_duplicate, note_stamp, open_receiver, receive
+from mpfl_sim.network.packet.bursts import NOT_THROTTLED
+from mpfl_sim.network.packet.links import discard, enqueue, hop_done, link_done, longest_train, set_rate
+from mpfl_sim.network.packet.receiver import delack_expired, is_duplicate, note_stamp, open_receiver, receive, survives
 from mpfl_sim.network.packet.recovery import acknowledge, judge_probe
 from mpfl_sim.network.packet.sender import REORDER, await_answer, expire, open_sender, send_packet, transmit, write
 from mpfl_sim.network.packet.tables import (
     ACK_DUE,
     CLOSE,
     FOLLOW_TRACE,
-    HOP_DONE,
     LINK_DONE,
     MESSAGES,
     NONE,
@@ -36,7 +36,7 @@ _MOST_ALARMS = 1 << 17  # alarms in one call, about a hundredth of a second, so 
 def _close(net: Tables, flow: int) -> None:
     """Its packets vanish at the end of their hops."""
     sender = net.senders[flow]
-    net.routes[flow].closed = True
+    net.routes[flow].closed, sender.wake_at = True, NOT_THROTTLED
     set_alarm(net, SENDER_DUE, flow, np.inf)
     set_alarm(net, ACK_DUE, flow, np.inf)
     while sender.first != NONE:
@@ -55,6 +55,7 @@ def _obey(net: Tables, order: Record, now: float) -> int:
     subject = order.subject
     if order.kind == WRITE:
         write(net.senders[subject], net.messages, net.pools[MESSAGES], order.value, now)
+        net.senders[subject].longest_train = longest_train(net, net.routes[subject].first_hop)
         return subject
     if order.kind == OPEN:
         open_sender(net.senders[subject], order.value, now)
@@ -85,42 +86,47 @@ def _take_acknowledgement(net: Tables, flow: int, packet: Record, now: float) ->
 
 
 @part
-def _take_segment(net: Tables, flow: int, packet: Record, now: float) -> None:
+def _take_segments(net: Tables, flow: int, packet: Record, now: float) -> float:
+    """Return when they must be acknowledged."""
     receiver, status = net.receivers[flow], net.status[0]
-    duplicate, finished = is_duplicate(receiver, net.segments, packet), receiver.finished
-    due = receive(receiver, net.segments, packet, rto(net.senders[opposite(flow)]), now)
+    finished = receiver.finished
+    due = receive(receiver, net.segments, net.routes[flow], packet, rto(net.senders[opposite(flow)]), now)
     if receiver.finished and not finished:
         net.finished[status.finished] = flow
         status.finished += 1
-    if due > now:
-        set_alarm(net, ACK_DUE, flow, due)
-    else:
-        send_packet(net, opposite(flow), NONE, duplicate, now)
+    return due
 
 
 @part
 def _ring(net: Tables, kind: int, owner: int, now: float) -> tuple[int, bool]:
     """Return the flow that may now have something to send, if any, and whether that is a probe."""
     if kind == LINK_DONE:
-        link_done(net, owner, now)
-    elif kind == HOP_DONE:
+        return link_done(net, owner, now), False
+    if kind == SENDER_DUE:
+        return owner, expire(net.senders[owner], net.segments, now)
+    flow, due, duplicate, news = owner, now, False, False
+    if kind == ACK_DUE:
+        delack_expired(net.receivers[flow], rto(net.senders[opposite(flow)]))
+    else:
         number = hop_done(net, owner, now)
-        if number != NONE:
-            packet = net.packets[number]
-            flow = packet.flow
-            note_stamp(net.receivers[flow], packet)
+        packet = net.packets[number]
+        flow, due, packet.hop = packet.flow, np.inf, net.hops[owner].next
+        route, receiver = net.routes[flow], net.receivers[flow]
+        if packet.hop != NONE and not route.closed:
+            enqueue(net, number, False, now)
+            return NONE, False
+        if not route.closed and survives(receiver, net.segments, route, packet):
+            note_stamp(receiver, packet)
             news = _take_acknowledgement(net, opposite(flow), packet, now)
             if packet.segment != NONE:
-                _take_segment(net, flow, packet, now)
-            give_back(net.pools[PACKETS], net.packets, number)
-            if news:
-                return opposite(flow), False
-    elif kind == ACK_DUE:
-        delack_expired(net.receivers[owner], rto(net.senders[opposite(owner)]))
-        send_packet(net, opposite(owner), NONE, False, now)
-    else:
-        return owner, expire(net.senders[owner], net.segments, now)
-    return NONE, False
+                duplicate = is_duplicate(receiver, net.segments, packet)
+                due = _take_segments(net, flow, packet, now)
+        discard(net, number)
+    if due == now:
+        send_packet(net, opposite(flow), NONE, 1, duplicate, now)
+    elif due < np.inf:
+        set_alarm(net, ACK_DUE, flow, due)
+    return opposite(flow) if news else NONE, False
 
 
 @whole
@@ -140,6 +146,7 @@ def advance(net: Tables, orders: np.ndarray, start: float, until: float) -> int:
             flow, probing = _ring(net, alarm.kind, alarm.owner, status.now)
         else:
             break
+        status.steps += 1
         if flow != NONE:
             transmit(net, flow, probing, status.now)
             # A later step may double this window and then send all of it.

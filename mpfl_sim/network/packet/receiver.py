@@ -4,6 +4,7 @@ import numpy as np
 
 from mpfl_sim.base.compiled import part
 from mpfl_sim.network.linux import SEGMENT_BYTES
+from mpfl_sim.network.packet.links import is_lost
 from mpfl_sim.network.packet.receive_window import open_window, resize, time_round_trip, widen
 from mpfl_sim.network.packet.tables import NONE, Record, in_ticks
 
@@ -17,6 +18,19 @@ def open_receiver(receiver: Record, rtt: float, now: float) -> None:
     open_window(receiver, now)
     receiver.ts_recent = now - rtt / 2
     receiver.first_arrived, receiver.last_arrival, receiver.ato = NONE, -np.inf, _ACK_DELAY_S
+
+
+@part
+def survives(receiver: Record, segments: np.ndarray, route: Record, packet: Record) -> bool:
+    """Whether any of it escapes random loss. A train is cut to begin with the first segment that does."""
+    if packet.sequence < receiver.rcv_nxt:  # a copy overtook it on a new route, and its rows may have been used again
+        packet.count = 1
+    while is_lost(route):
+        if packet.count == 1:
+            return False
+        packet.count, packet.sequence = packet.count - 1, packet.sequence + 1
+        packet.segment = segments[packet.segment].next
+    return True
 
 
 @part
@@ -50,28 +64,17 @@ def _note_gap(receiver: Record, rto: float, now: float) -> None:
 
 
 @part
-def receive(receiver: Record, segments: np.ndarray, packet: Record, rto: float, now: float) -> float:
-    """Take in a segment, and return the time by which it must be acknowledged."""
-    if is_duplicate(receiver, segments, packet):
-        _enter_quickack(receiver)
-        return now
-    number = packet.segment
+def _store(receiver: Record, segments: np.ndarray, number: int, sent: float) -> None:
     segment = segments[number]
-    segment.arrived, segment.echo, segment.next_arrived = True, packet.sent, NONE
+    segment.arrived, segment.echo, segment.next_arrived = True, sent, NONE
     if receiver.first_arrived == NONE:
         receiver.first_arrived = number
     else:
         segments[receiver.last_arrived].next_arrived = number
     receiver.last_arrived = number
-    in_order = packet.sequence == receiver.rcv_nxt == receiver.delivered
     receiver.delivered += 1
     receiver.unanswered += 1
-    full = segment.bytes >= SEGMENT_BYTES
-
-    if packet.sequence == receiver.rcv_nxt:
-        if full:
-            time_round_trip(receiver, packet, now)
-        _note_gap(receiver, rto, now)
+    if segment.sequence == receiver.rcv_nxt:
         while number != NONE and segments[number].arrived:
             receiver.rcv_nxt += 1
             receiver.bytes += segments[number].bytes
@@ -79,8 +82,27 @@ def receive(receiver: Record, segments: np.ndarray, packet: Record, rto: float, 
                 receiver.finished += 1
                 receiver.bytes = 0.0
             number = segments[number].next
-    if widen(receiver, packet.sequence):
+    if widen(receiver, segment.sequence):
         receiver.quick_acks |= 1  # a wider window is worth telling of
+
+
+@part
+def receive(receiver: Record, segments: np.ndarray, route: Record, packet: Record, rto: float, now: float) -> float:
+    """Take in a packet's segments, and return the time by which they must be acknowledged."""
+    if is_duplicate(receiver, segments, packet):
+        _enter_quickack(receiver)
+        return now
+    number = packet.segment
+    in_order = packet.sequence == receiver.rcv_nxt == receiver.delivered
+    full = segments[number].bytes >= SEGMENT_BYTES
+    if packet.sequence == receiver.rcv_nxt:
+        if full:
+            time_round_trip(receiver, packet, now)
+        _note_gap(receiver, rto, now)
+    for place in range(packet.count):
+        if not (segments[number].arrived or (place and is_lost(route))):
+            _store(receiver, segments, number, packet.sent)
+        number = segments[number].next
     resize(receiver, now)
 
     if not in_order or receiver.unanswered > 1:

@@ -7,6 +7,7 @@ import numpy as np
 
 from mpfl_sim.base.compiled import part
 from mpfl_sim.network.packet import cubic
+from mpfl_sim.network.packet.bursts import size_bursts
 from mpfl_sim.network.packet.scoreboard import detect_losses, mark_acked, mark_oldest_lost, unmark_losses
 from mpfl_sim.network.packet.tables import NONE, Record, give_back
 from mpfl_sim.network.packet.timeouts import sample_rtt
@@ -134,6 +135,7 @@ def acknowledge(
     elif advanced and may_grow(sender):
         cubic.grow(sender, delivered, now)
         sender.cwnd_stamp = now
+    size_bursts(sender)
     return again
 
 

@@ -6,6 +6,7 @@ from mpfl_sim.base.compiled import part
 from mpfl_sim.network.linux import HEADER_BYTES, INITIAL_WINDOW, SEGMENT_BYTES
 from mpfl_sim.network.packet import cubic
 from mpfl_sim.network.packet.alarms import set_alarm
+from mpfl_sim.network.packet.bursts import NOT_THROTTLED, should_defer, size_bursts, small_queue_quota, still_in_host
 from mpfl_sim.network.packet.links import enqueue
 from mpfl_sim.network.packet.receive_window import FIRST_OFFER, offered_edge
 from mpfl_sim.network.packet.receiver import answered
@@ -38,6 +39,7 @@ def open_sender(sender: Record, rtt: float, now: float) -> None:
     sender.cwnd, sender.ssthresh, sender.edge = INITIAL_WINDOW, _INFINITE_SSTHRESH, FIRST_OFFER
     sender.last_sent = sender.cwnd_stamp = now
     first_rtt(sender, rtt)
+    size_bursts(sender)
     cubic.forget(sender, now)
 
 
@@ -97,20 +99,23 @@ def _cut_segment(sender: Record, messages: np.ndarray, segments: np.ndarray, poo
 
 
 @part
-def send_packet(net: Tables, flow: int, segment: int, duplicate: bool, now: float) -> None:
-    """Send a segment, or with none a bare acknowledgement."""
+def send_packet(net: Tables, flow: int, segment: int, count: int, duplicate: bool, now: float) -> None:
+    """Send so many segments from this one on, or with none a bare acknowledgement."""
     number = take(net.pools[PACKETS], net.packets)
     packet, receiver = net.packets[number], net.receivers[opposite(flow)]
     packet.flow, packet.hop, packet.segment, packet.sent = flow, net.routes[flow].first_hop, segment, now
     packet.delivered, packet.duplicate, packet.bytes = receiver.delivered, duplicate, HEADER_BYTES
     packet.edge, packet.echo = offered_edge(receiver), receiver.ts_recent
+    packet.count, packet.head = count, now
     if segment != NONE:
+        if net.routes[flow].held:
+            net.senders[flow].below += count
         packet.sequence = net.segments[segment].sequence
         packet.bytes += net.segments[segment].bytes
     answered(receiver, segment != NONE, now)
     set_alarm(net, ACK_DUE, opposite(flow), np.inf)
-    net.status[0].packets += 1
-    enqueue(net, number, now)
+    net.status[0].packets += count
+    enqueue(net, number, True, now)
 
 
 @part
@@ -153,32 +158,55 @@ def expire(sender: Record, segments: np.ndarray, now: float) -> bool:
 
 
 @part
+def _new_quota(sender: Record, segments: np.ndarray, now: float) -> tuple[int, bool]:
+    """How many new segments may go now, and whether they are kept back for want of window."""
+    room = sender.cwnd - sender.in_flight
+    may_defer = sender.state == CA_OPEN and sender.in_flight and sender.unsent > room * SEGMENT_BYTES
+    if may_defer and should_defer(sender, room, segments[sender.oldest].sent, now):
+        return 0, True
+    return small_queue_quota(sender, min(room, sender.edge - sender.snd_nxt), False), False
+
+
+@part
 def transmit(net: Tables, flow: int, probing: bool, now: float) -> None:
     """Send what the window allows, lost segments first. A probe is one more: a new one, or else the last again."""
     sender, segments, messages = net.senders[flow], net.segments, net.messages
     _fill_buffer(sender)
-    waiting, before = _has_new(sender, messages), sender.snd_nxt
-    if probing:
-        sender.tlp_high_seq, sender.tlp_retrans = before + 1 if waiting else before, not waiting
+    waiting, before, transmissions = _has_new(sender, messages), sender.snd_nxt, sender.transmissions
+    sender.wake_at, quota, deferred = NOT_THROTTLED, 1 if probing else 0, False
     while probing or sender.in_flight < sender.cwnd:
-        again = True
+        count, first = 1, NONE
         if sender.lost:
-            number = next_lost(sender, segments)
-            if number == sender.first and sender.timer != REORDER:
+            first = next_lost(sender, segments)
+            if still_in_host(sender, segments[first]) or not small_queue_quota(sender, count, True):
+                break
+            if first == sender.first and sender.timer != REORDER:
                 sender.timer, sender.due = RETRANSMIT, now + timer_delay(rto(sender))
         elif _has_new(sender, messages):
-            number, again = _cut_segment(sender, messages, segments, net.pools), False
-        elif probing and not segments[sender.last].acked:
-            number = sender.last
-            leave_flight(sender, segments, segments[number])
+            if not quota:
+                quota, deferred = _new_quota(sender, segments, now)
+                if not quota:
+                    break
+            full = min(messages[sender.first_message].unsent, sender.unsent + _ROUND_OFF) / SEGMENT_BYTES
+            count = max(int(min(full, quota, sender.longest_train)), 1)
+            quota -= count
+        elif probing and not segments[sender.last].acked and not still_in_host(sender, segments[sender.last]):
+            first = sender.last
+            leave_flight(sender, segments, segments[first])
         else:
             break
-        _note_sending(sender, segments, number, again, now)
-        send_packet(net, flow, number, False, now)
+        again = first != NONE
+        for place in range(count):
+            number = first if again else _cut_segment(sender, messages, segments, net.pools)
+            first = first if place else number
+            _note_sending(sender, segments, number, again, now)
+        send_packet(net, flow, first, count, False, now)
         if probing:
+            sender.tlp_high_seq, sender.tlp_retrans = sender.snd_nxt, again
             break
-    if waiting:
-        note_usage(sender, sender.state == CA_OPEN and not sender.sacked, now)
+    limited = deferred or sender.in_flight >= sender.cwnd
+    if waiting and (limited or sender.transmissions > transmissions):
+        note_usage(sender, limited, sender.state == CA_OPEN and not sender.sacked, now)
     if sender.snd_nxt > before and not probing and sender.timer in (IDLE, PROBE):
         await_answer(sender, segments[sender.first].sent + rto(sender), now)
     set_alarm(net, SENDER_DUE, flow, sender.due if sender.timer != IDLE else np.inf)

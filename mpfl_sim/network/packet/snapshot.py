@@ -16,6 +16,7 @@ from mpfl_sim.network.packet.tables import HOP_DONE, LINK_DONE, NONE, TICK_S, Re
 _SENDER_VALUES = (
     *("backlog", "buffered", "unsent", "blocked", "cwnd", "ssthresh", "cwnd_cnt", "state", "timer", "backoffs"),
     *("w_max", "left_slow_start", "is_cwnd_limited", "max_packets_out", "cwnd_used", "tlp_retrans", "overhead"),
+    *("tso_segs", "paced_segs", "below", "wake_at", "longest_train"),
 )
 _SENDER_SPANS = ("srtt", "mdev", "mdev_max", "rttvar", "min_rtt", "rack_rtt", "delay_min")
 _SENDER_MARKS = ("snd_nxt", "delivered", "edge", "rtt_seq", "cwnd_usage_seq", "end_seq")
@@ -77,10 +78,18 @@ def _flow(net: Tables, flow: int, now: float) -> Iterator[float]:
 def _packets(net: Tables, first: int, now: float) -> Iterator[float]:
     for packet in _chain(net.packets, first):
         own, opposite = (net.senders["snd_una"][flow] for flow in (packet["flow"], packet["flow"] ^ 1))
-        yield from (packet["flow"], packet["hop"], packet["bytes"], packet["duplicate"])
+        yield from (packet["flow"], packet["hop"], packet["bytes"], packet["count"], packet["duplicate"])
         yield from (packet["delivered"] - opposite, packet["edge"] - opposite)
         yield -np.inf if packet["segment"] == NONE else packet["sequence"] - own
-        yield from _ticks(*(packet[name] - now for name in ("sent", "echo", "time")))
+        yield from _ticks(*(packet[name] - now for name in ("sent", "echo", "time", "head")))
+
+
+def _links(net: Tables, now: float) -> Iterator[float]:
+    """How long a link has been idle matters only as far back as the head of a train that is under way."""
+    links, trains = net.links, net.packets[net.packets["count"] > 1]
+    yield from _ticks(*np.maximum(links["since"] - now, (trains["head"] - now).min(initial=0.0)))
+    yield from _ticks(*np.maximum(links["handed"] - now, 0.0))
+    yield from (value for row in links["counts"].tolist() for value in row)
 
 
 def glance(net: Tables) -> int:
@@ -92,7 +101,7 @@ def glance(net: Tables) -> int:
 def snapshot(net: Tables, flows: list[int], now: float) -> tuple[float, ...]:
     """Of these flows, which are all that are open. A packet under way is on a link or hop whose alarm is set."""
     alarms = np.sort(net.alarms[: net.status[0]["alarms"]], order=["kind", "owner"])
-    parts = [_flow(net, flow, now) for flow in flows]
+    parts = [_links(net, now), *(_flow(net, flow, now) for flow in flows)]
     for time, kind, owner in alarms.tolist():
         parts.append(iter([kind, owner, *_ticks(time - now)]))
         if kind == LINK_DONE:
@@ -100,5 +109,4 @@ def snapshot(net: Tables, flows: list[int], now: float) -> tuple[float, ...]:
             parts += [iter([link["left"], *_ticks(link["since"] - now)]), _packets(net, link["first"], now)]
         elif kind == HOP_DONE:
             parts.append(_packets(net, net.hops[owner]["first"], now))
-    counts = [value for row in net.links["counts"].tolist() for value in row]
-    return (*counts, *(float(value) for part in parts for value in (*part, np.inf)))  # infinity ends each part
+    return tuple(float(value) for part in parts for value in (*part, np.inf))  # infinity ends each part

@@ -29,20 +29,26 @@ def _record(
 _QUEUE_COUNTS = np.dtype([("passed", "i8"), ("dropped", "i8"), ("waited", "f8"), ("longest_wait", "f8")])
 LINK = _record(
     ("counts", _QUEUE_COUNTS),
-    floats="rate rate_until left since busy trace_period trace_offset",
-    counts="limit queued",
+    floats="rate rate_until left since busy handed trace_period trace_offset",
+    counts="queued",
     rows="first last trace_start trace_end",  # the first packet is on the wire, with `left` bytes to go at `since`
     flags="traced",
 )
 STEP = _record(floats="start rate")  # of a trace
 # One link of one route, and the packets that have left that link and are still on their way to the next.
-HOP = _record(floats="delay", rows="link next first last")
-ROUTE = _record(floats="loss", counts="random", rows="first_hop", flags="closed")
+# `limit` is the queue that the route finds there. Up to the hop that `holds`, a packet is still in its sender's host.
+HOP = _record(floats="delay", counts="limit", rows="link next first last", flags="holds")
+NO_LIMIT = 1 << 40
+ROUTE = _record(floats="loss", counts="random", rows="first_hop", flags="held closed")
 
 # A packet acknowledges the opposite flow: `delivered` is how many different segments of that had arrived when it left.
 # It offers a window up to `edge`, and `echo` is the timestamp that it returns to the other end.
+# With a `count` above 1 it is a train of so many full segments, the first of which reaches its next link at `head`.
 PACKET = _record(
-    floats="bytes sent echo time", counts="sequence delivered edge", rows="flow segment hop next", flags="duplicate"
+    floats="bytes sent echo time head",
+    counts="count sequence delivered edge",
+    rows="flow segment hop next",
+    flags="duplicate",
 )
 SEGMENT = _record(
     floats="bytes sent echo",  # `echo` is when the copy that arrived first was sent
@@ -65,6 +71,7 @@ SENDER = _record(
         snd_una snd_nxt edge transmissions delivered in_flight sacked lost rack_order
         state high_seq prr_delivered prr_out timer backoffs tlp_high_seq rtt_seq
         max_packets_out cwnd_usage_seq cwnd_used cwnd_cnt w_est ack_cnt epoch_peak end_seq sample_cnt
+        tso_segs paced_segs below wake_at longest_train
     """,
     rows="first_message last_message first last oldest newest first_lost",
     flags="restarts blocked is_cwnd_limited tlp_retrans left_slow_start outrun",
@@ -88,8 +95,8 @@ ORDER = _record(floats="value", rows="kind subject")
 
 POOL = _record(counts="free", rows="first")  # the unused rows of a table, chained by `next`
 PACKETS, SEGMENTS, MESSAGES = range(3)
-# `reserve` is how many packets and segments must be free before any step. `packets` counts all that were sent.
-STATUS = _record(floats="now", counts="alarms orders_done finished reserve packets")
+# `reserve` is how many packets and segments must be free before any step. `packets` and `steps` count all so far.
+STATUS = _record(floats="now", counts="alarms orders_done finished reserve packets steps")
 
 
 class Tables(NamedTuple):

@@ -27,6 +27,7 @@ class Direction:
     hops: slice = field(init=False)
     delays: tuple[float, ...] = ()  # of the hops
     timed_for: object = None  # the route and latency of the message that these were set for
+    held_in_core: bool = False  # whether its second link stands for its host's interface
     loss: float = 0.0
     seeded: bool = False
     # The messages under way, in order, each with its latency and with how long each link had been busy at its start.
@@ -89,16 +90,19 @@ class Packets(Transport):
         for link in links:
             if link not in self.links:
                 playback = None if self.layout.owner(link) is None else self.conditions.access[link].trace
-                self.links[link] = self.engine.add_link(self.layout.queue(link), playback)
+                self.links[link] = self.engine.add_link(playback)
                 self.capacity_changed(link)
-        flow.links, flow.hops = links, self.engine.set_route(flow.number, [self.links[link] for link in links])
-        flow.delays = ()
+        queues = self.layout.queues(links)
+        flow.hops = self.engine.set_route(flow.number, [self.links[link] for link in links], queues)
+        flow.links, flow.delays, flow.held_in_core = links, (), queues[1] is None
 
     def _set_delays(self, flow: Direction, access: float) -> None:
         """Each link's latency follows it. The two ends share theirs as they typically do."""
         ends = [self.conditions.typical_latency(node) for node in (flow.source, flow.target)]
         first = access * ends[0] / sum(ends) if sum(ends) else access
         delays = [first, *map(self.conditions.core_latency, flow.links[1:-1]), max(access - first, 0.0)]
+        if flow.held_in_core:  # no latency lies between a socket and its interface
+            delays[:2] = 0.0, first + delays[1]
         if (ticks := tuple(map(whole_ticks, delays))) != flow.delays:
             self.engine.net.hops["delay"][flow.hops] = flow.delays = ticks
             flow.timed_for = None

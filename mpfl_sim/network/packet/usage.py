@@ -32,9 +32,9 @@ def may_grow(sender: Record) -> bool:
 
 
 @part
-def note_usage(sender: Record, healthy: bool, now: float) -> None:
+def note_usage(sender: Record, limited: bool, healthy: bool, now: float) -> None:
     """After sending, record whether the window was the limit. If not for a whole timeout, lower it halfway."""
-    limited, outstanding = sender.in_flight >= sender.cwnd, sender.snd_nxt - sender.snd_una
+    outstanding = sender.snd_nxt - sender.snd_una
     if (
         limited
         or sender.snd_una >= sender.cwnd_usage_seq

@@ -3,26 +3,30 @@
 import numpy as np
 
 from mpfl_sim.base.compiled import part
-from mpfl_sim.network.packet.tables import NONE, Record, Tables
+from mpfl_sim.network.packet.tables import NONE, OWNER_BITS, Record, Tables
 
 
 @part
-def _before(alarm: Record, time: float, kind: int, owner: int) -> bool:
-    if alarm.time != time:
-        return alarm.time < time
-    return alarm.kind < kind if alarm.kind != kind else alarm.owner < owner
+def kind_and_owner(name: int) -> tuple[int, int]:
+    return name >> OWNER_BITS, name & ((1 << OWNER_BITS) - 1)
 
 
 @part
-def _put(heap: np.ndarray, places: np.ndarray, place: int, time: float, kind: int, owner: int) -> None:
+def _before(alarm: Record, time: float, name: int) -> bool:
+    return (alarm.time < time) | ((alarm.time == time) & (alarm.name < name))  # with no branch to mispredict
+
+
+@part
+def _put(heap: np.ndarray, places: np.ndarray, place: int, time: float, name: int) -> None:
     alarm = heap[place]
-    alarm.time, alarm.kind, alarm.owner = time, kind, owner
+    alarm.time, alarm.name = time, name
+    kind, owner = kind_and_owner(name)
     places[owner, kind] = place
 
 
 @part
 def _move(heap: np.ndarray, places: np.ndarray, status: Record, kind: int, owner: int, time: float) -> None:
-    place = places[owner, kind]
+    place, name = places[owner, kind], (kind << OWNER_BITS) + owner
     if time == np.inf:
         if place == NONE:
             return
@@ -31,26 +35,25 @@ def _move(heap: np.ndarray, places: np.ndarray, status: Record, kind: int, owner
         if place == status.alarms:
             return
         last = heap[status.alarms]  # it fills the gap
-        time, kind, owner = last.time, last.kind, last.owner
+        time, name = last.time, last.name
     elif place == NONE:
         place = status.alarms
         status.alarms += 1
 
-    while place and not _before(heap[(place - 1) >> 1], time, kind, owner):
+    while place and not _before(heap[(place - 1) >> 1], time, name):
         parent = heap[(place - 1) >> 1]
-        _put(heap, places, place, parent.time, parent.kind, parent.owner)
+        _put(heap, places, place, parent.time, parent.name)
         place = (place - 1) >> 1
     while 2 * place + 1 < status.alarms:
         below = 2 * place + 1
+        if below + 1 < status.alarms:
+            below += _before(heap[below + 1], heap[below].time, heap[below].name)
         child = heap[below]
-        if below + 1 < status.alarms and _before(heap[below + 1], child.time, child.kind, child.owner):
-            below += 1
-            child = heap[below]
-        if not _before(child, time, kind, owner):
+        if not _before(child, time, name):
             break
-        _put(heap, places, place, child.time, child.kind, child.owner)
+        _put(heap, places, place, child.time, child.name)
         place = below
-    _put(heap, places, place, time, kind, owner)
+    _put(heap, places, place, time, name)
 
 
 @part

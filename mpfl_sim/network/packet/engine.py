@@ -1,10 +1,12 @@
 """Keeps the compiled loop's tables, and runs it in the gaps of SimPy's agenda."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from math import ceil, inf
 
 import numpy as np
 
+from mpfl_sim.base.compiled import bound
 from mpfl_sim.base.looping_rate import Trace
 from mpfl_sim.network.clock import Clock, Timer
 from mpfl_sim.network.layout import Playback
@@ -13,6 +15,7 @@ from mpfl_sim.network.packet.loop import SHORT_OF_ROWS, advance
 from mpfl_sim.network.packet.snapshot import snapshot
 from mpfl_sim.network.packet.tables import NO_LIMIT, NONE, TICK_S, Tables
 
+_NO_ORDERS = np.zeros(0, tables.ORDER)
 _POOLED = {tables.PACKETS: "packets", tables.SEGMENTS: "segments", tables.MESSAGES: "messages"}
 # What each takes of one core: a segment, a step of the loop, an order, and describing a row in a snapshot.
 _PACKET_S, _STEP_S, _ORDER_S, _SNAPSHOT_S = 30e-9, 80e-9, 50e-6, 15e-6
@@ -21,6 +24,11 @@ _PACKET_S, _STEP_S, _ORDER_S, _SNAPSHOT_S = 30e-9, 80e-9, 50e-6, 15e-6
 def whole_ticks(seconds: float) -> float:
     """Rounded up, but for what is only round-off."""
     return ceil(seconds / TICK_S - 1 / 16) * TICK_S
+
+
+@cache
+def _compiled_loop() -> Callable[[Tables, np.ndarray, float, float], float]:
+    return bound(advance, tables.empty(), _NO_ORDERS, 0.0, 0.0)
 
 
 class Engine:
@@ -36,28 +44,21 @@ class Engine:
 
     def __init__(self, clock: Clock) -> None:
         self._clock, self._timer = clock, Timer(clock, self._wake)
-        self.net = Tables(
-            links=np.zeros(0, tables.LINK),
-            steps=np.zeros(0, tables.STEP),
-            hops=np.zeros(0, tables.HOP),
-            routes=np.zeros(0, tables.ROUTE),
-            senders=np.zeros(0, tables.SENDER),
-            receivers=np.zeros(0, tables.RECEIVER),
-            packets=np.zeros(0, tables.PACKET),
-            segments=np.zeros(0, tables.SEGMENT),
-            messages=np.zeros(0, tables.MESSAGE),
-            pools=np.zeros(len(_POOLED), tables.POOL),
-            alarms=np.zeros(0, tables.ALARM),
-            places=np.zeros((0, len(tables.KINDS)), np.int64),
-            finished=np.zeros(0, np.int64),
-            status=np.zeros(1, tables.STATUS),
-        )
+        self.net = tables.empty()
+        self._take_columns()
         self.status = self.net.status[0]
         self._used = dict.fromkeys(("links", "steps", "hops", "routes"), 0)
         self._traces: dict[Trace, int] = {}  # where each one's steps start
         self._orders: list[tuple[float, int, int]] = []
         self._ordered = 0
+        self._due = inf  # when a message has arrived, or else the loop's next alarm
         self._arrived: list[Callable[[], None]] = []  # by flow
+
+    def _take_columns(self) -> None:
+        """Those that each message reads. Finding one by its name takes longer than reading it."""
+        links, status = self.net.links, self.net.status
+        self.busy, self._queue_counts, self._overheads = links["busy"], links["counts"], self.net.senders["overhead"]
+        self._finished_messages, self._finished_flows = self.net.receivers["finished"], status["finished"]
 
     def _resize(self, name: str, rows: int, fill: int = 0) -> None:
         old = getattr(self.net, name)
@@ -67,6 +68,7 @@ class Engine:
             if fill:
                 new[len(old) :] = fill
             self.net = self.net._replace(**{name: new})
+            self._take_columns()
 
     def _add_rows(self, name: str, count: int) -> int:
         first = self._used[name]
@@ -127,14 +129,12 @@ class Engine:
 
     def take_overhead(self, flow: int) -> float:
         """The bytes of headers and of segments sent again, since this was last asked."""
-        overheads = self.net.senders["overhead"]
-        overhead, overheads[flow] = overheads.item(flow), 0.0
+        overhead, self._overheads[flow] = self._overheads.item(flow), 0.0
         return overhead
 
     def take_queue_counts(self, link: int) -> tuple[int, int, float, float] | None:
         """Since this was last asked: the packets passed and dropped, and their total and longest wait."""
-        counts = self.net.links["counts"]
-        taken, counts[link] = counts.item(link), 0
+        taken, self._queue_counts[link] = self._queue_counts.item(link), (0, 0, 0.0, 0.0)
         return taken if taken[0] or taken[1] else None
 
     def order(self, kind: int, subject: int, value: float = 0.0) -> None:
@@ -145,8 +145,7 @@ class Engine:
     @property
     def work_s(self) -> float:
         """What has been simulated so far, in seconds of one core. It is counted, so it is the same on any machine."""
-        _, _, _, _, _, packets, steps = self.status.item()
-        return packets * _PACKET_S + steps * _STEP_S + self._ordered * _ORDER_S
+        return float(self.status["packets"] * _PACKET_S + self.status["steps"] * _STEP_S + self._ordered * _ORDER_S)
 
     def worth_a_snapshot(self) -> bool:
         """Whether that would cost little beside the packets simulated so far."""
@@ -158,26 +157,27 @@ class Engine:
         return *snapshot(self.net, flows, whole_ticks(self._clock.now)), *pending
 
     def _wake(self) -> None:
-        if self.status["finished"] and self.status["now"] <= whole_ticks(self._clock.now):
+        now = whole_ticks(self._clock.now)
+        if self._finished_flows.item() and self._due <= now:
             self._deliver()
-        self._run()
+        self._run(now)
 
     def _deliver(self) -> None:
-        flows, finished = self.net.finished[: self.status["finished"]].tolist(), self.net.receivers["finished"]
-        counts = [int(finished[flow]) for flow in flows]
-        finished[flows] = self.status["finished"] = 0
-        for flow, count in zip(flows, counts, strict=True):
-            for _ in range(count):
-                self._arrived[flow]()
+        arrived = []
+        for flow in self.net.finished[: self._finished_flows.item()].tolist():
+            arrived += [self._arrived[flow]] * self._finished_messages.item(flow)
+            self._finished_messages[flow] = 0
+        self._finished_flows[0] = 0
+        for deliver in arrived:
+            deliver()
 
-    def _run(self) -> None:
-        status, start, horizon = self.status, whole_ticks(self._clock.now), self._clock.peek()
+    def _run(self, start: float) -> None:
+        horizon, orders = self._clock.peek(), _NO_ORDERS
         until = max(start, whole_ticks(horizon) - TICK_S) if horizon < inf else inf
-        orders, self._orders = np.array(self._orders, tables.ORDER), []
-        status["orders_done"] = 0
-        while advance(self.net, orders, start, until) == SHORT_OF_ROWS:
+        if self._orders:
+            orders, self._orders = np.array(self._orders, tables.ORDER), []
+        while (due := _compiled_loop()(self.net, orders, start, until)) == SHORT_OF_ROWS:
             self._refill_pools()
-        if status["finished"]:
-            self._timer.set(float(status["now"]))
-        elif status["alarms"]:
-            self._timer.set(float(self.net.alarms[0]["time"]))
+        self._due = due
+        if due < inf:
+            self._timer.set(due)

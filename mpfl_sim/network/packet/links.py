@@ -27,7 +27,8 @@ _FULL_BYTES = SEGMENT_BYTES + HEADER_BYTES
 # between the packets of a burst that Linux wrote to the testbed's device.
 _HOST_PACKET_S = round(2.5e-6 / TICK_S) * TICK_S
 _HOST_LEAD = 4  # on a link over 1.2 Gbit/s it is taken to be still so many times as fast, or the queue would never fill
-_TRAIN_S = 1 / 8000  # a train holds what its slowest link carries between a network card's interrupts
+_TRAIN_S = 1 / 4000  # a train holds what its slowest link carries between two interrupts of a busy network card
+_SHORTEST_TRAIN = 4  # so below about 200 Mbit/s every packet moves alone
 _TRAINS_IN_A_QUEUE = 16  # at least, or whole trains would decide what is dropped
 
 
@@ -41,7 +42,7 @@ def longest_train(net: Tables, hop_number: int) -> int:
         by_rate = 1.0 if link.traced else link.rate * _TRAIN_S / _FULL_BYTES
         longest = min(longest, by_rate, hop.limit / _TRAINS_IN_A_QUEUE)
         hop_number = hop.next
-    return max(int(longest), 1)
+    return int(longest) if longest >= _SHORTEST_TRAIN else 1
 
 
 @part
@@ -70,16 +71,9 @@ def _read_trace(link: Record, steps: np.ndarray, now: float) -> None:
 
 
 @part
-def _finish(link: Record) -> float:
-    if link.left <= 0:
-        return link.since
-    return link.since + in_ticks(link.left / link.rate)
-
-
-@part
 def _catch_up(link: Record, now: float) -> None:
     """Count what has gone of the packet on the wire."""
-    link.left = 0.0 if now >= _finish(link) else link.left - link.rate * (now - link.since)
+    link.left = 0.0 if now >= link.done_at else link.left - link.rate * (now - link.since)
     if link.traced or link.rate > 0:  # else its node is offline
         link.busy += now - link.since
     link.since = now
@@ -90,7 +84,8 @@ def _next_change(link: Record, steps: np.ndarray, now: float) -> float:
     """When the packet on the wire will have gone, or the rate will change."""
     if now >= link.rate_until:
         _read_trace(link, steps, now)
-    return min(_finish(link), link.rate_until)
+    link.done_at = link.since + in_ticks(link.left / link.rate) if link.left > 0 else link.since
+    return min(link.done_at, link.rate_until)
 
 
 @part

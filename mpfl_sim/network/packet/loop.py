@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpfl_sim.base.compiled import part, whole
-from mpfl_sim.network.packet.alarms import set_alarm
+from mpfl_sim.network.packet.alarms import kind_and_owner, set_alarm
 from mpfl_sim.network.packet.bursts import NOT_THROTTLED
 from mpfl_sim.network.packet.links import discard, enqueue, hop_done, link_done, longest_train, set_rate
 from mpfl_sim.network.packet.receiver import delack_expired, is_duplicate, note_stamp, open_receiver, receive, survives
@@ -26,9 +26,8 @@ from mpfl_sim.network.packet.tables import (
     give_back,
     opposite,
 )
-from mpfl_sim.network.packet.timeouts import rto
 
-DONE, SHORT_OF_ROWS = range(2)
+SHORT_OF_ROWS = -1.0
 _MOST_ALARMS = 1 << 17  # alarms in one call, about a hundredth of a second, so that Ctrl-C is heard
 
 
@@ -81,7 +80,7 @@ def _take_acknowledgement(net: Tables, flow: int, packet: Record, now: float) ->
     if again < np.inf:
         sender.timer, sender.due = REORDER, again
     elif sender.snd_una > snd_una or sender.timer == REORDER:
-        await_answer(sender, now + rto(sender), now)
+        await_answer(sender, now + sender.rto, now)
     return True
 
 
@@ -90,7 +89,7 @@ def _take_segments(net: Tables, flow: int, packet: Record, now: float) -> float:
     """Return when they must be acknowledged."""
     receiver, status = net.receivers[flow], net.status[0]
     finished = receiver.finished
-    due = receive(receiver, net.segments, net.routes[flow], packet, rto(net.senders[opposite(flow)]), now)
+    due = receive(receiver, net.segments, net.routes[flow], packet, net.senders[opposite(flow)].rto, now)
     if receiver.finished and not finished:
         net.finished[status.finished] = flow
         status.finished += 1
@@ -106,7 +105,7 @@ def _ring(net: Tables, kind: int, owner: int, now: float) -> tuple[int, bool]:
         return owner, expire(net.senders[owner], net.segments, now)
     flow, due, duplicate, news = owner, now, False, False
     if kind == ACK_DUE:
-        delack_expired(net.receivers[flow], rto(net.senders[opposite(flow)]))
+        delack_expired(net.receivers[flow], net.senders[opposite(flow)].rto)
     else:
         number = hop_done(net, owner, now)
         packet = net.packets[number]
@@ -130,8 +129,11 @@ def _ring(net: Tables, kind: int, owner: int, now: float) -> tuple[int, bool]:
 
 
 @whole
-def advance(net: Tables, orders: np.ndarray, start: float, until: float) -> int:
-    """Obey the orders at `start`. Go on to `until` at most, and no further than the instant of the first arrival."""
+def advance(net: Tables, orders: np.ndarray, start: float, until: float) -> float:
+    """Obey the orders at `start`. Go on to `until` at most, and no further than the instant of the first arrival.
+
+    Return when to be called again, or `SHORT_OF_ROWS` to have the same call repeated with larger pools.
+    """
     status, pools = net.status[0], net.pools
     for _ in range(_MOST_ALARMS + len(orders)):
         if min(pools[PACKETS].free, pools[SEGMENTS].free) < status.reserve or not pools[MESSAGES].free:
@@ -141,9 +143,9 @@ def advance(net: Tables, orders: np.ndarray, start: float, until: float) -> int:
             flow, probing = _obey(net, orders[status.orders_done], start), False
             status.orders_done += 1
         elif status.alarms and net.alarms[0].time <= (status.now if status.finished else until):
-            alarm = net.alarms[0]
-            status.now = alarm.time
-            flow, probing = _ring(net, alarm.kind, alarm.owner, status.now)
+            status.now = net.alarms[0].time
+            kind, owner = kind_and_owner(net.alarms[0].name)
+            flow, probing = _ring(net, kind, owner, status.now)
         else:
             break
         status.steps += 1
@@ -151,4 +153,5 @@ def advance(net: Tables, orders: np.ndarray, start: float, until: float) -> int:
             transmit(net, flow, probing, status.now)
             # A later step may double this window and then send all of it.
             status.reserve = max(status.reserve, 2 * net.senders[flow].cwnd + 4)
-    return DONE
+    status.orders_done = 0
+    return status.now if status.finished else net.alarms[0].time if status.alarms else np.inf

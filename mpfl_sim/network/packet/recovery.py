@@ -10,7 +10,7 @@ from mpfl_sim.network.packet import cubic
 from mpfl_sim.network.packet.bursts import size_bursts
 from mpfl_sim.network.packet.scoreboard import detect_losses, mark_acked, mark_oldest_lost, unmark_losses
 from mpfl_sim.network.packet.tables import NONE, Record, give_back
-from mpfl_sim.network.packet.timeouts import sample_rtt
+from mpfl_sim.network.packet.timeouts import sample_rtt, set_rto
 from mpfl_sim.network.packet.usage import current_ssthresh, may_grow
 
 CA_OPEN, CA_RECOVERY, CA_LOSS = range(3)  # a sender's `state`
@@ -150,3 +150,4 @@ def time_out(sender: Record, segments: np.ndarray, now: float) -> None:
     sender.state, sender.high_seq, sender.tlp_high_seq = CA_LOSS, sender.snd_nxt, 0
     sender.cwnd, sender.cwnd_cnt, sender.cwnd_stamp = 1, 0, now
     sender.backoffs += 1
+    set_rto(sender)

@@ -25,7 +25,7 @@ from mpfl_sim.network.packet.tables import (
     opposite,
     take,
 )
-from mpfl_sim.network.packet.timeouts import first_rtt, probe_timeout, rto, timer_delay
+from mpfl_sim.network.packet.timeouts import first_rtt, probe_timeout, timer_delay
 from mpfl_sim.network.packet.usage import note_usage, restart_if_idle
 
 IDLE, RETRANSMIT, PROBE, REORDER = range(4)  # what a sender's `timer` is for
@@ -153,7 +153,7 @@ def expire(sender: Record, segments: np.ndarray, now: float) -> bool:
         sender.due = reordering_over(sender, segments, now)
         if sender.due < np.inf:
             return False
-    sender.timer, sender.due = RETRANSMIT, now + timer_delay(rto(sender))
+    sender.timer, sender.due = RETRANSMIT, now + timer_delay(sender.rto)
     return timer == PROBE and not sender.tlp_high_seq
 
 
@@ -181,7 +181,7 @@ def transmit(net: Tables, flow: int, probing: bool, now: float) -> None:
             if still_in_host(sender, segments[first]) or not small_queue_quota(sender, count, True):
                 break
             if first == sender.first and sender.timer != REORDER:
-                sender.timer, sender.due = RETRANSMIT, now + timer_delay(rto(sender))
+                sender.timer, sender.due = RETRANSMIT, now + timer_delay(sender.rto)
         elif _has_new(sender, messages):
             if not quota:
                 quota, deferred = _new_quota(sender, segments, now)
@@ -208,5 +208,5 @@ def transmit(net: Tables, flow: int, probing: bool, now: float) -> None:
     if waiting and (limited or sender.transmissions > transmissions):
         note_usage(sender, limited, sender.state == CA_OPEN and not sender.sacked, now)
     if sender.snd_nxt > before and not probing and sender.timer in (IDLE, PROBE):
-        await_answer(sender, segments[sender.first].sent + rto(sender), now)
+        await_answer(sender, segments[sender.first].sent + sender.rto, now)
     set_alarm(net, SENDER_DUE, flow, sender.due if sender.timer != IDLE else np.inf)

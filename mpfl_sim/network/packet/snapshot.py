@@ -11,7 +11,7 @@ import numpy as np
 
 from mpfl_sim.network.packet.cubic import NO_EPOCH
 from mpfl_sim.network.packet.recovery import CA_OPEN
-from mpfl_sim.network.packet.tables import HOP_DONE, LINK_DONE, NONE, TICK_S, Record, Tables
+from mpfl_sim.network.packet.tables import HOP_DONE, LINK_DONE, NONE, OWNER_BITS, TICK_S, Record, Tables
 
 _SENDER_VALUES = (
     *("backlog", "buffered", "unsent", "blocked", "cwnd", "ssthresh", "cwnd_cnt", "state", "timer", "backoffs"),
@@ -100,9 +100,10 @@ def glance(net: Tables) -> int:
 
 def snapshot(net: Tables, flows: list[int], now: float) -> tuple[float, ...]:
     """Of these flows, which are all that are open. A packet under way is on a link or hop whose alarm is set."""
-    alarms = np.sort(net.alarms[: net.status[0]["alarms"]], order=["kind", "owner"])
+    alarms = np.sort(net.alarms[: net.status[0]["alarms"]], order="name")
     parts = [_links(net, now), *(_flow(net, flow, now) for flow in flows)]
-    for time, kind, owner in alarms.tolist():
+    for time, name in alarms.tolist():
+        kind, owner = divmod(name, 1 << OWNER_BITS)
         parts.append(iter([kind, owner, *_ticks(time - now)]))
         if kind == LINK_DONE:
             link = net.links[owner]

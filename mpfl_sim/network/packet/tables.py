@@ -29,7 +29,7 @@ def _record(
 _QUEUE_COUNTS = np.dtype([("passed", "i8"), ("dropped", "i8"), ("waited", "f8"), ("longest_wait", "f8")])
 LINK = _record(
     ("counts", _QUEUE_COUNTS),
-    floats="rate rate_until left since busy handed trace_period trace_offset",
+    floats="rate rate_until left since done_at busy handed trace_period trace_offset",
     counts="queued",
     rows="first last trace_start trace_end",  # the first packet is on the wire, with `left` bytes to go at `since`
     flags="traced",
@@ -61,7 +61,7 @@ MESSAGE = _record(floats="unsent", rows="next")
 SENDER = _record(
     floats="""
         buffer refill backlog buffered unsent
-        srtt mdev mdev_max rttvar min_rtt rack_rtt last_sent retrans_stamp
+        srtt mdev mdev_max rttvar rto min_rtt rack_rtt last_sent retrans_stamp
         cwnd_stamp due overhead
         w_max epoch_start epoch_age cubic_k cubic_origin
         delay_min round_start last_ack curr_rtt
@@ -87,7 +87,8 @@ RECEIVER = _record(
 # What can be due. At one instant they go in this order, so a queue makes room before the next packet comes.
 KINDS: Any = np.arange(4)
 LINK_DONE, HOP_DONE, ACK_DUE, SENDER_DUE = KINDS
-ALARM = _record(floats="time", rows="kind owner")
+ALARM = _record(floats="time", counts="name")  # the kind above `OWNER_BITS`, and the owner below
+OWNER_BITS = 32
 
 # What Python asks for.
 OPEN, WRITE, SET_RATE, FOLLOW_TRACE, CLOSE = range(5)
@@ -114,6 +115,18 @@ class Tables(NamedTuple):
     places: np.ndarray  # by owner and kind, an alarm's place in the heap
     finished: np.ndarray  # the flows on which a message has just arrived
     status: np.ndarray  # one row
+
+
+def empty() -> Tables:
+    rows = (LINK, STEP, HOP, ROUTE, SENDER, RECEIVER, PACKET, SEGMENT, MESSAGE)
+    return Tables(
+        *(np.zeros(0, row) for row in rows),
+        pools=np.zeros(MESSAGES + 1, POOL),
+        alarms=np.zeros(0, ALARM),
+        places=np.zeros((0, len(KINDS)), np.int64),
+        finished=np.zeros(0, np.int64),
+        status=np.zeros(1, STATUS),
+    )
 
 
 @part

@@ -20,10 +20,17 @@ def timer_delay(seconds: float) -> float:
 
 
 @part
+def set_rto(sender: Record) -> None:
+    jiffies = np.ceil((sender.srtt + sender.rttvar) / _JIFFY_S - 1e-6)
+    sender.rto = in_ticks(min(jiffies * _JIFFY_S * (1 << min(sender.backoffs, 16)), LONGEST_TIMEOUT_S))
+
+
+@part
 def first_rtt(sender: Record, rtt: float) -> None:
     """The handshake's sample."""
     sender.srtt, sender.min_rtt, sender.mdev = rtt, rtt, rtt / 2
     sender.rttvar = sender.mdev_max = max(4 * sender.mdev, LEAST_MARGIN_S)
+    set_rto(sender)
 
 
 @part
@@ -39,12 +46,7 @@ def sample_rtt(sender: Record, rtt: float) -> None:
         sender.rttvar -= (sender.rttvar - sender.mdev_max) / 4
         sender.rtt_seq, sender.mdev_max = sender.snd_nxt, LEAST_MARGIN_S
     sender.backoffs = 0
-
-
-@part
-def rto(sender: Record) -> float:
-    jiffies = np.ceil((sender.srtt + sender.rttvar) / _JIFFY_S - 1e-6)
-    return in_ticks(min(jiffies * _JIFFY_S * (1 << min(sender.backoffs, 16)), LONGEST_TIMEOUT_S))
+    set_rto(sender)
 
 
 @part

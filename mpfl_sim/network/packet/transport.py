@@ -115,7 +115,7 @@ class Packets(Transport):
         flow.loss, flow.seeded, route["loss"] = loss, True, loss
 
     def _busy(self, flow: Direction) -> list[float]:
-        busy = self.engine.net.links["busy"]
+        busy = self.engine.busy
         return [busy.item(self.links[link]) for link in flow.links]
 
     def _arrived(self, flow: Direction) -> None:

@@ -3,7 +3,6 @@
 from mpfl_sim.base.compiled import part
 from mpfl_sim.network.linux import INITIAL_WINDOW
 from mpfl_sim.network.packet.tables import NONE, Record
-from mpfl_sim.network.packet.timeouts import rto
 
 
 @part
@@ -15,7 +14,7 @@ def current_ssthresh(sender: Record) -> int:
 @part
 def restart_if_idle(sender: Record, now: float) -> None:
     """Halve the window for each timeout that has passed since the last segment was sent."""
-    idle, period = now - sender.last_sent, rto(sender)
+    idle, period = now - sender.last_sent, sender.rto
     if not sender.restarts or sender.snd_una < sender.snd_nxt or idle <= period:
         return
     sender.ssthresh = current_ssthresh(sender)
@@ -45,7 +44,7 @@ def note_usage(sender: Record, limited: bool, healthy: bool, now: float) -> None
         sender.cwnd_stamp, sender.cwnd_used = now, 0
         return
     sender.cwnd_used = max(sender.cwnd_used, outstanding)
-    if now - sender.cwnd_stamp >= rto(sender):
+    if now - sender.cwnd_stamp >= sender.rto:
         if healthy and sender.first_message == NONE:
             used = max(sender.cwnd_used, INITIAL_WINDOW)
             if used < sender.cwnd:

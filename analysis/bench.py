@@ -90,6 +90,20 @@ def messages(scratch: Path) -> None:
         )
 
 
+def packets(scratch: Path) -> None:
+    """A megabyte by packets, for four players that each send and receive 20 MB a round over 10 ms"""
+    for rate, rounds, target in (("100 Mbit/s", 4, ""), ("1 Gbit/s", 12, " (target 0.2)"), ("10 Gbit/s", 12, "")):
+        links = {"uplink": rate, "downlink": rate}
+        scenario = {
+            "game": {"kind": "cournot", "players": 4},
+            "server": links | {"sends": "needed"},
+            "players": links | {"latency": "10 ms", "action_size": "20 MB"},
+            "network": {"transport": "packet"},
+        }
+        seconds = median(measure.seconds_a_simulated_round(scenario, rounds) for _ in range(3))
+        print(f"Links of {rate:29} {1e3 * seconds / 160:.3f} ms{target}")
+
+
 def scale(scratch: Path) -> None:
     """Against ourselves"""
     small, large = workloads.fleet(100)[0], workloads.fleet(10_000)[0]
@@ -150,7 +164,9 @@ def startup(scratch: Path) -> None:
     print(f"{'the first run, which compiles':38} {cold:.2f} s")
 
 
-SECTIONS = {section.__name__: section for section in (studies, steps, messages, scale, growth, memory, startup)}
+SECTIONS = {
+    section.__name__: section for section in (studies, steps, messages, packets, scale, growth, memory, startup)
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(SECTIONS):

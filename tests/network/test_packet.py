@@ -36,6 +36,11 @@ def times(*arguments, **changes):
     return list(mpfl_sim.simulate(scenario(*arguments, **changes)).history["time_s"])
 
 
+def bare_network(loaded):
+    clock = Clock()
+    return clock, Network(clock, Model(loaded).first.layout, Recorder(Timeline(), clock, 0))
+
+
 def test_each_link_stores_and_forwards():
     # The last of five packets leaves the uplink after 5 packet times, and then crosses a link twice as fast.
     assert times(5, server__downlink="2 MB/s")[0] == approx(0.05 + 5 * PACKET / 1e6 + PACKET / 2e6)
@@ -60,6 +65,56 @@ def test_a_full_queue_drops_the_rest_of_a_burst():
     assert link["queue_delay_max_s"] == approx(7 * PACKET / 1e6)
     assert result.bytes_overhead == 10 * 54 + 2 * PACKET + 54  # the last is the server's empty reply
     assert "Queues dropped 2 packets. Slowest queue: player 0 uplink" in repr(result)
+
+
+def test_a_modems_queue_drains_while_its_host_hands_a_burst_down():
+    # The host takes 2.5 µs a packet and the link 12.016 µs, so two of the ten have gone before the last one comes.
+    gigabit = {"players__uplink": "1 Gbit/s", "players__step_time": "9 s", "stop__time": "5 s"}
+    dropped = [mpfl_sim.simulate(scenario(10, players__uplink_queue=n, **gigabit)).packets_dropped for n in (7, 6)]
+    assert dropped == [0, 1]
+
+
+def test_a_hosts_own_interface_drops_nothing_and_holds_three_bursts():
+    # Below 2 MB/s a burst is two segments. The first window goes at once, so after that the link is never idle.
+    result = mpfl_sim.simulate(scenario(3000, players__latency="5 ms", players__uplink="0.5 MB/s"))
+    link = result.links.set_index("link").loc["player 0 uplink"]
+    assert result.history["time_s"][0] == approx(0.005 + 3000 * PACKET / 0.5e6)
+    assert result.packets_dropped == 0 and link["queue_delay_max_s"] <= 6.1 * PACKET / 0.5e6
+
+
+def test_connections_that_share_an_interface_send_nothing_twice():
+    # 60 first bursts take longer than a timeout to leave. What is still in the host is not sent again.
+    clock, network = bare_network(scenario(1, 60, server__uplink="1 MB/s", players__latency="1 ms"))
+    arrived = []
+    for player in range(60):
+        network.send(network.channel(60, player, arrived.append), 20 * SEGMENT, None)
+    clock.run()
+    assert list(clock.packet_engine.net.senders["transmissions"][:120:2]) == [20] * len(arrived) == [20] * 60
+
+
+@pytest.mark.parametrize(("uplink", "drops"), [("unlimited", False), ("10 Gbit/s", True)])
+def test_a_matrixs_link_drops_nothing_where_it_is_the_first_limited_one(uplink, drops):
+    matrix = InputFile("rtt.csv", b"site,A,B\nA,0,2\nB,2,0\n")
+    placed = {"network__rtt_matrix": matrix, "players__site": "A", "server__site": "B", "players__latency": "2 ms"}
+    path = {"network__default_bandwidth": "10 MB/s", "players__uplink": uplink}
+    result = mpfl_sim.simulate(scenario(40_000, 8, **placed, **path, server__sends="needed"))
+    assert bool(result.links.set_index("link")["packets_dropped"]["A → B"]) == drops
+    assert result.history["time_s"][0] == approx(8 * 40_000 * PACKET / 10e6, rel=0.01)
+
+
+def test_trains_take_the_time_of_their_packets_for_less_work():
+    def play(rate):
+        links = {"players__uplink": f"{rate} B/s", "server__downlink": f"{2 * rate} B/s"}
+        clock, network = bare_network(scenario(**links, players__latency="5 ms", network__restart_after_idle=False))
+        arrivals = []
+        channel = network.channel(0, 1, lambda message: arrivals.append(clock.now))
+        for number in range(2):  # the first opens the window
+            clock.call_at(number * 1e8 / rate, lambda _: network.send(channel, 60_000 * SEGMENT, None))
+        clock.run()
+        assert arrivals[1] - 1e8 / rate == approx(0.005 + 60_000 * PACKET / rate + PACKET / (2 * rate))
+        return clock.packet_engine.work_s
+
+    assert play(125e6) < play(12.5e6) / 4
 
 
 def test_the_report_shows_drops_and_waits(tmp_path):
@@ -139,8 +194,7 @@ def test_loss_gives_each_trial_its_own_timeline_whatever_the_others():
 
 def test_a_lost_acknowledgement_does_not_lengthen_the_round_trip():
     # Each message is one segment, and is acknowledged at once. So whichever copy is answered, that takes 0.1 s.
-    clock, layout = Clock(), Model(scenario(players__uplink="unlimited", network__loss=0.3)).first.layout
-    network = Network(clock, layout, Recorder(Timeline(), clock, 0))
+    clock, network = bare_network(scenario(players__uplink="unlimited", network__loss=0.3))
     channel = network.channel(0, 1, lambda message: None)
     for number in range(60):
         clock.call_at(1000 * number, lambda _: network.send(channel, 100, None))
@@ -148,11 +202,20 @@ def test_a_lost_acknowledgement_does_not_lengthen_the_round_trip():
     assert clock.packet_engine.net.senders["srtt"][0] == approx(0.1)
 
 
-@pytest.mark.parametrize("transport", ["packet", "tcp"])
-@pytest.mark.parametrize("restarts", [True, False])
-def test_a_timeline_that_repeats_is_replayed_to_the_same_result(transport, restarts, monkeypatch):
-    changes = {"network__transport": transport, "network__restart_after_idle": restarts, "stop__rounds": 1500}
-    steady = scenario(30, 2, players__step_time="400 ms", players__uplink_queue=20, **changes)
+@pytest.mark.parametrize(
+    ("segments", "changes"),
+    [
+        *(
+            (30, {"network__transport": kind, "network__restart_after_idle": restarts, "players__uplink_queue": 20})
+            for kind in ("packet", "tcp")
+            for restarts in (True, False)
+        ),
+        (30, {"server__uplink": "1 MB/s"}),
+        (200, {"server__uplink": "1 Gbit/s", "players__uplink": "1 Gbit/s", "players__latency": "3 ms"}),
+    ],
+)
+def test_a_timeline_that_repeats_is_replayed_to_the_same_result(segments, changes, monkeypatch):
+    steady = scenario(segments, 2, players__step_time="400 ms", stop__rounds=1500, **changes)
     timing = Timing(Model(steady))
     assert sum(len(chunk.rounds) for chunk in timing) == 1501 and timing.replicas[0].round < 1100
     replayed = mpfl_sim.simulate(steady)
@@ -195,7 +258,7 @@ def test_keys_that_the_ideal_transport_cannot_use_are_warned_of():
 
 
 COUNT = 3
-RATES = st.sampled_from(["200 kB/s", "1 MB/s", "30 MB/s"])
+RATES = st.sampled_from(["200 kB/s", "1 MB/s", "30 MB/s", "500 MB/s"])
 QUEUES = st.sampled_from([1, 4, 30, 1000])
 PROTOCOLS = [{}, {"sync": {"kind": "async"}}, {"sync": {"overlap": True}}]
 PROTOCOLS += [{"peers": {"protocol": "relay", "graph": "path"}}]
@@ -207,14 +270,15 @@ def networks(draw, protocols=PROTOCOLS[:1]):
         return draw(st.lists(values, min_size=COUNT, max_size=COUNT))
 
     players = {"latency": each(st.sampled_from([0, "1 ms", "40 ms"])), "uplink": each(RATES), "downlink": each(RATES)}
-    players |= {"uplink_queue": each(QUEUES), "downlink_queue": each(QUEUES)}
+    players |= {"uplink_queue": each(QUEUES)} if draw(st.booleans()) else {}
+    players |= {"downlink_queue": each(QUEUES)}
     players |= {"action_size": each(st.integers(1, 200_000).map("{} B".format))}
     network = {"transport": "packet", "loss": draw(st.sampled_from([0, 0, 0.01, 0.2]))}
     network |= {"window": draw(st.sampled_from([None, "unlimited", "2 kB", "30 kB"]))}
     tables = {"game": {"kind": "cournot", "players": COUNT}, "trials": 1, "seed": draw(st.integers(0, 99))}
     tables |= draw(st.sampled_from(protocols)) | {"players": players, "network": network, "stop": {"rounds": 3}}
     if "peers" not in tables:
-        tables["server"] = {"uplink": draw(RATES), "downlink": draw(RATES), "uplink_queue": draw(QUEUES)}
+        tables["server"] = {"uplink": draw(RATES), "downlink": draw(RATES), "uplink_queue": draw(st.none() | QUEUES)}
     if draw(st.booleans()):
         network["links"] = [
             {"source": a, "target": b, "latency": "3 ms", "bandwidth": draw(RATES), "queue": draw(QUEUES)}
@@ -226,10 +290,9 @@ def networks(draw, protocols=PROTOCOLS[:1]):
 
 
 @settings(max_examples=60)
-@given(networks(), st.lists(st.tuples(st.floats(0, 1), st.booleans(), st.floats(0, 100_000)), min_size=1, max_size=12))
+@given(networks(), st.lists(st.tuples(st.floats(0, 1), st.booleans(), st.floats(0, 500_000)), min_size=1, max_size=12))
 def test_every_byte_arrives_once_and_in_order(tables, sends):
-    clock, layout = Clock(), Model(mpfl_sim.load(tables)).first.layout
-    network, sent, arrived = Network(clock, layout, Recorder(Timeline(), clock, 0)), ([], []), ([], [])
+    (clock, network), sent, arrived = bare_network(mpfl_sim.load(tables)), ([], []), ([], [])
     channels = [network.channel(*ends, got.append) for ends, got in zip([(0, COUNT), (COUNT, 0)], arrived, strict=True)]
 
     def send(item):
@@ -246,6 +309,7 @@ def test_every_byte_arrives_once_and_in_order(tables, sends):
         receiver = tables.receivers[network.transport.flows[ends].number]
         segments = sum(max(np.ceil(size / SEGMENT), 1) for _, size in sent[back])
         assert receiver["rcv_nxt"] == receiver["delivered"] == segments
+    assert not tables.senders["below"].any() and not tables.links["queued"].any()
     assert list(tables.pools["free"]) == [len(tables.packets), len(tables.segments), len(tables.messages)]
 
 

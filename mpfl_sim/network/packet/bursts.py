@@ -11,6 +11,7 @@ _NEAR_S = 512e-6  # tcp_tso_rtt_log
 _SLOW_START_GAIN, _LATER_GAIN = 2.0, 1.2  # tcp_pacing_ss_ratio and tcp_pacing_ca_ratio
 _MOST_BELOW = (4 << 20) // SEGMENT_BYTES  # tcp_limit_output_bytes
 _DEFER_S = 0.001
+_TRAINS_IN_A_WINDOW = 8
 
 
 @part
@@ -46,8 +47,14 @@ def still_in_host(sender: Record, segment: Record) -> bool:
 
 
 @part
+def train_length(sender: Record) -> int:
+    """A window stays several packets, as HyStart needs so many acknowledgements, and one of those may be lost."""
+    return max(min(sender.longest_train, sender.cwnd // _TRAINS_IN_A_WINDOW), 1)
+
+
+@part
 def should_defer(sender: Record, room: int, oldest_sent: float, now: float) -> bool:
     """Whether to let a sliver of window grow into a burst, as an acknowledgement is near (tcp_tso_should_defer)."""
-    if room >= min(sender.tso_segs, sender.longest_train, sender.cwnd // 3) or now - sender.last_sent > _DEFER_S:
+    if room >= min(sender.tso_segs, train_length(sender)) or now - sender.last_sent > _DEFER_S:
         return False
     return oldest_sent + sender.srtt - now <= min(sender.srtt / 2, _DEFER_S)

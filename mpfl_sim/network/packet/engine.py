@@ -18,7 +18,7 @@ from mpfl_sim.network.packet.tables import NO_LIMIT, NONE, TICK_S, Tables
 _NO_ORDERS = np.zeros(0, tables.ORDER)
 _POOLED = {tables.PACKETS: "packets", tables.SEGMENTS: "segments", tables.MESSAGES: "messages"}
 # What each takes of one core: a segment, a step of the loop, an order, and describing a row in a snapshot.
-_PACKET_S, _STEP_S, _ORDER_S, _SNAPSHOT_S = 30e-9, 80e-9, 50e-6, 15e-6
+_PACKET_S, _STEP_S, _ORDER_S, _SNAPSHOT_S = 25e-9, 70e-9, 35e-6, 15e-6
 
 
 def whole_ticks(seconds: float) -> float:

@@ -6,7 +6,14 @@ from mpfl_sim.base.compiled import part
 from mpfl_sim.network.linux import HEADER_BYTES, INITIAL_WINDOW, SEGMENT_BYTES
 from mpfl_sim.network.packet import cubic
 from mpfl_sim.network.packet.alarms import set_alarm
-from mpfl_sim.network.packet.bursts import NOT_THROTTLED, should_defer, size_bursts, small_queue_quota, still_in_host
+from mpfl_sim.network.packet.bursts import (
+    NOT_THROTTLED,
+    should_defer,
+    size_bursts,
+    small_queue_quota,
+    still_in_host,
+    train_length,
+)
 from mpfl_sim.network.packet.links import enqueue
 from mpfl_sim.network.packet.receive_window import FIRST_OFFER, offered_edge
 from mpfl_sim.network.packet.receiver import answered
@@ -119,11 +126,16 @@ def send_packet(net: Tables, flow: int, segment: int, count: int, duplicate: boo
 
 
 @part
+def _note_resending(sender: Record, segment: Record, now: float) -> None:
+    segment.resent, sender.retrans_stamp = True, min(sender.retrans_stamp, now)
+
+
+@part
 def _note_sending(sender: Record, segments: np.ndarray, number: int, again: bool, now: float) -> None:
     segment = segments[number]
     sender.overhead += HEADER_BYTES + segment.bytes if again else HEADER_BYTES
     if again:
-        segment.resent, sender.retrans_stamp = True, min(sender.retrans_stamp, now)
+        _note_resending(sender, segment, now)
     if not sender.in_flight:
         cubic.resume(sender, now)
     sender.transmissions += 1
@@ -178,7 +190,10 @@ def transmit(net: Tables, flow: int, probing: bool, now: float) -> None:
         count, first = 1, NONE
         if sender.lost:
             first = next_lost(sender, segments)
-            if still_in_host(sender, segments[first]) or not small_queue_quota(sender, count, True):
+            if not small_queue_quota(sender, count, True):
+                break
+            if still_in_host(sender, segments[first]):
+                _note_resending(sender, segments[first], now)  # the attempt counts, so that the timeout can be undone
                 break
             if first == sender.first and sender.timer != REORDER:
                 sender.timer, sender.due = RETRANSMIT, now + timer_delay(sender.rto)
@@ -188,7 +203,7 @@ def transmit(net: Tables, flow: int, probing: bool, now: float) -> None:
                 if not quota:
                     break
             full = min(messages[sender.first_message].unsent, sender.unsent + _ROUND_OFF) / SEGMENT_BYTES
-            count = max(int(min(full, quota, sender.longest_train)), 1)
+            count = max(int(min(full, quota, train_length(sender))), 1)
             quota -= count
         elif probing and not segments[sender.last].acked and not still_in_host(sender, segments[sender.last]):
             first = sender.last

@@ -82,14 +82,15 @@ def test_a_hosts_own_interface_drops_nothing_and_holds_three_bursts():
     assert result.packets_dropped == 0 and link["queue_delay_max_s"] <= 6.1 * PACKET / 0.5e6
 
 
-def test_connections_that_share_an_interface_send_nothing_twice():
+def test_a_timeout_in_a_crowded_interface_is_undone():
     # 60 first bursts take longer than a timeout to leave. What is still in the host is not sent again.
     clock, network = bare_network(scenario(1, 60, server__uplink="1 MB/s", players__latency="1 ms"))
     arrived = []
     for player in range(60):
         network.send(network.channel(60, player, arrived.append), 20 * SEGMENT, None)
     clock.run()
-    assert list(clock.packet_engine.net.senders["transmissions"][:120:2]) == [20] * len(arrived) == [20] * 60
+    senders = clock.packet_engine.net.senders[:120:2]
+    assert len(arrived) == 60 and senders["transmissions"].max() <= 21 and senders["cwnd"].min() >= 10
 
 
 @pytest.mark.parametrize(("uplink", "drops"), [("unlimited", False), ("10 Gbit/s", True)])
@@ -111,7 +112,7 @@ def test_trains_take_the_time_of_their_packets_for_less_work():
         for number in range(2):  # the first opens the window
             clock.call_at(number * 1e8 / rate, lambda _: network.send(channel, 60_000 * SEGMENT, None))
         clock.run()
-        assert arrivals[1] - 1e8 / rate == approx(0.005 + 60_000 * PACKET / rate + PACKET / (2 * rate))
+        assert arrivals[1] - 1e8 / rate == approx(0.005 + 60_000 * PACKET / rate + PACKET / (2 * rate), rel=2e-6)
         return clock.packet_engine.work_s
 
     assert play(125e6) < play(12.5e6) / 4

@@ -118,9 +118,16 @@ class Tables(NamedTuple):
 
 
 def empty() -> Tables:
-    rows = (LINK, STEP, HOP, ROUTE, SENDER, RECEIVER, PACKET, SEGMENT, MESSAGE)
     return Tables(
-        *(np.zeros(0, row) for row in rows),
+        links=np.zeros(0, LINK),
+        steps=np.zeros(0, STEP),
+        hops=np.zeros(0, HOP),
+        routes=np.zeros(0, ROUTE),
+        senders=np.zeros(0, SENDER),
+        receivers=np.zeros(0, RECEIVER),
+        packets=np.zeros(0, PACKET),
+        segments=np.zeros(0, SEGMENT),
+        messages=np.zeros(0, MESSAGE),
         pools=np.zeros(MESSAGES + 1, POOL),
         alarms=np.zeros(0, ALARM),
         places=np.zeros((0, len(KINDS)), np.int64),

@@ -1,11 +1,17 @@
 """The one way in which functions are compiled. Importing this loads numba, so import it late."""
 
+import logging
+import multiprocessing
+import os
 import pickle
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from inspect import ismodule
 from numbers import Number
+from pathlib import Path
+from time import time
 from typing import Any
 
 import numba
@@ -15,6 +21,7 @@ from numba.extending import is_jitted
 
 # Sums may be reordered, which lets them vectorise. Infinities and NaN keep their meaning.
 _OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+_COMPILING_S = 120  # after which a process's number may be another's
 
 
 class _CheckedFiles(IndexDataCacheFile):
@@ -50,9 +57,28 @@ class _Cache(FunctionCache):
         stamp = self._impl.locator.get_source_stamp()
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        if (loaded := super().load_overload(sig, target_context)) is None:
+            _announce()
+        return loaded
+
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError, ValueError):  # a full disk, a limit on a file's size, or a damaged name in the index
             super().save_overload(sig, data)
+
+
+@cache
+def _announce() -> None:
+    """Once for a command. Its workers compile too, so whoever speaks leaves the command's number beside the cache."""
+    parent = multiprocessing.parent_process()
+    command = str(parent.pid if parent else os.getpid())
+    with suppress(OSError, RuntimeError, ValueError):
+        marker = Path(FunctionCache(_cached).cache_path, "compiling")
+        said = marker.exists() and marker.read_text() == command and time() - marker.stat().st_mtime < _COMPILING_S
+        marker.write_text(command)
+        if said:
+            return
+    logging.getLogger("mpfl_sim").warning("Compiling, which can take up to a minute. Later runs start at once.")
 
 
 def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:

@@ -26,7 +26,7 @@ from mpfl_sim.scenario.warnings import scenario_warnings
 from mpfl_sim.simulation.engine import Observer, Run, reporter, restarting
 from mpfl_sim.simulation.forecasting import forewarnings, predict
 from mpfl_sim.simulation.history import History, Spans
-from mpfl_sim.simulation.packet_check import length_warnings
+from mpfl_sim.simulation.packet_length import length_warnings
 from mpfl_sim.simulation.stop_rule import StopRule
 from mpfl_sim.simulation.summary import result_of
 

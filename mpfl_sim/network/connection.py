@@ -1,12 +1,13 @@
 """TCP on a persistent connection, as a correction to the fluid model. No constant is fitted.
 
 It adds headers, the store-and-forward of one packet, the stalls of slow start, and the restart of an idle window
-(RFC 5681). Random loss bounds the window at √(3 / 2p) segments (Mathis, Semke, Mahdavi and Ott, 1997), and costs each
-message its expected recovery (Cardwell, Savage and Anderson, 2000). Queues are not modelled.
+(RFC 5681). Random loss bounds the window by the congestion control's law, and costs each message its expected
+recovery (Cardwell, Savage and Anderson, 2000). Queues are not modelled.
 """
 
 import math
 
+from mpfl_sim.network.laws import cubic_window
 from mpfl_sim.network.linux import HEADER_BYTES, INITIAL_WINDOW, LEAST_MARGIN_S, SEGMENT_BYTES
 
 
@@ -57,7 +58,7 @@ class Connection:
         packet = min(size, SEGMENT_BYTES) + HEADER_BYTES
         delay = packet * forwarding
         self._cycle = cycle = round_trip + delay + packet / rate  # from a packet's leaving to its acknowledgement
-        largest = min(self._limit, math.sqrt(1.5 / loss)) if loss else self._limit
+        largest = min(self._limit, cubic_window(loss, cycle)) if loss else self._limit
 
         window, left, windows = min(self._window, largest), float(segments), 1
         while window < left and window < largest:

@@ -1,5 +1,6 @@
 """Messages on their way: each gets a route, or waits for one, and a transport carries it."""
 
+from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any
 
@@ -10,13 +11,16 @@ from mpfl_sim.network.layout import Layout
 from mpfl_sim.network.message import Channel, Message, Route
 from mpfl_sim.network.transport import Deliver, Transport
 
+Carrier = Callable[[Clock, Conditions, Recorder, Deliver, Deliver], Transport]
+
 
 class Network:
-    def __init__(self, clock: Clock, layout: Layout, recorder: Recorder) -> None:
+    def __init__(self, clock: Clock, layout: Layout, recorder: Recorder, carrier: Carrier | None = None) -> None:
+        """`carrier` makes the transport, in place of the layout's own."""
         self.clock, self.layout, self.recorder = clock, layout, recorder
         self._record = recorder.record
         self.conditions = Conditions(clock, layout, lambda link: self.transport.capacity_changed(link))
-        self.transport: Transport = resolve_name(layout.transport.home)(
+        self.transport: Transport = (carrier or resolve_name(layout.transport.home))(
             clock, self.conditions, recorder, self._deliver, self._relaunch
         )
         self.channels: list[Channel] = []

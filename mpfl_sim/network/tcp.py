@@ -1,4 +1,4 @@
-"""The `tcp` transport: the ideal one, with each message corrected by its connection's formula."""
+"""The formula of the `tcp` transport: the ideal one, with each message put through its connection's arithmetic."""
 
 from mpfl_sim.base.timeline import Recorder
 from mpfl_sim.network.clock import Clock
@@ -16,27 +16,37 @@ class Tcp(Ideal):
     def __init__(
         self, clock: Clock, conditions: Conditions, recorder: Recorder, deliver: Deliver, give_back: Deliver
     ) -> None:
-        def arrived(message: Message) -> None:
-            message.channel.connection.arrived(clock.now)
-            deliver(message)
-
-        super().__init__(clock, conditions, recorder, arrived if conditions.layout.restarts else deliver, give_back)
+        self._hand_on = deliver
+        super().__init__(clock, conditions, recorder, self.drained, give_back)
         self._connections: list[Connection] = []
 
     def carry(self, message: Message, latency: float) -> None:
-        if message.size == message.bytes:  # not yet put into segments
-            channel, layout, plan = message.channel, self.layout, message.route.plan or self.plan(message)
-            round_trip = 2 * latency + message.route.skew
-            if channel.connection is None:
-                channel.connection = Connection(layout.window or REFILL_BYTES, layout.restarts, round_trip)
-                self._connections.append(channel.connection)
-            loss = layout.draw_loss(channel.source, channel.target)
-            delay, message.wire, message.limit = channel.connection.carry(
-                message.bytes, round_trip, plan.rate, plan.forwarding, loss, self.clock.now
-            )
-            message.size = message.wire
-            latency += delay
-        super().carry(message, latency)
+        fresh = message.wire == message.bytes  # and not sent again on another route
+        self.launch(message, latency, self.segment(message, latency) if fresh else 0.0)
+
+    def launch(self, message: Message, latency: float, stalls: float = 0.0) -> None:
+        """It waits out its stalls with its latency, but they count as transfer."""
+        total = message.latency + latency
+        super().carry(message, latency + stalls)
+        message.latency = total
+
+    def segment(self, message: Message, latency: float) -> float:
+        """Give a message its bytes on the wire and the limit on its rate, and return its stalls."""
+        channel, layout, plan = message.channel, self.layout, message.route.plan or self.plan(message)
+        round_trip = 2 * latency + message.route.skew
+        if channel.connection is None:
+            channel.connection = Connection(layout.window or REFILL_BYTES, layout.restarts, round_trip)
+            self._connections.append(channel.connection)
+        loss = layout.draw_loss(channel.source, channel.target)
+        stalls, message.wire, message.limit = channel.connection.carry(
+            message.bytes, round_trip, plan.rate, plan.forwarding, loss, self.clock.now
+        )
+        message.size = message.wire
+        return stalls
+
+    def drained(self, message: Message) -> None:
+        message.channel.connection.arrived(self.clock.now)
+        self._hand_on(message)
 
     def state(self) -> tuple[float, ...] | None:
         return tuple(value for connection in self._connections for value in connection.state(self.clock.now))

@@ -12,7 +12,7 @@ class TransportKind:
     memoryless: bool = False  # a message's time depends only on the messages under way, and never on earlier ones
     tcp: bool = False  # it has connections, windows and loss
     packets: bool = False  # it plays each packet: queues fill and drop, loss is drawn, and megabytes are slow
-    checked: bool = False  # it is a formula, whose first rounds are checked against packets
+    checked: bool = False  # it is a formula, which packets replace or correct as far as a budget allows
 
 
 IDEAL = TransportKind("ideal", "mpfl_sim.network.ideal:Ideal", memoryless=True)

@@ -13,7 +13,7 @@ from mpfl_sim.learning.compression import VALUE_BYTES
 from mpfl_sim.learning.state import Training
 from mpfl_sim.network.clock import Clock
 from mpfl_sim.network.layout import Access, Core, Layout
-from mpfl_sim.network.network import Network
+from mpfl_sim.network.network import Carrier, Network
 from mpfl_sim.protocols.events import Event, ScriptedEvent
 from mpfl_sim.protocols.protocol import Protocol, Region, Setup
 from mpfl_sim.protocols.schedules.base import Schedule
@@ -50,6 +50,7 @@ class Workload(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Deployment:
+    scenario: Scenario  # that it was made from, before any change
     seed: int
     workload: Workload
     protocol: ProtocolKind
@@ -66,6 +67,7 @@ class Deployment:
     prices: Prices | None
     currency: str | None
     factors: Mapping[tuple[int, str], float] = field(default_factory=dict)  # on one key of one node, draws and all
+    packet_budget: float = 1.0  # the share of the packet check's usual budget, of which a search takes less
 
     @classmethod
     def of(cls, scenario: Scenario, workload: Workload) -> Self:
@@ -80,7 +82,7 @@ class Deployment:
             prices = cost.prices(sites, game.players, core.site)
         given = scenario.seed, workload, protocol_kind(scenario), scenario.sync, scenario.peers, scenario.server
         events = tuple(map(scale.table, scenario.events))
-        return cls(*given, scenario.network, fleet, hosts, regions, core, sites, events, prices, cost.currency)
+        return cls(scenario, *given, scenario.network, fleet, hosts, regions, core, sites, events, prices, cost.currency)
 
     def setup(self, trial: int) -> Setup:
         """With that trial's draws, none of them yet taken."""
@@ -129,10 +131,12 @@ class Deployment:
         """That of trial 0, for all that describes the scenario."""
         return self.setup(0)
 
-    def start(self, clock: Clock, recorder: Recorder, trial: int, work: Work | None = None) -> Protocol:
+    def start(
+        self, clock: Clock, recorder: Recorder, trial: int, work: Work | None = None, carrier: Carrier | None = None
+    ) -> Protocol:
         """The processes of one replica. Without `work`, a user's method is taken to use one gradient a step."""
         setup = self.setup(trial)
-        protocol = self.protocol.processes(network := Network(clock, setup.layout, recorder), setup)
+        protocol = self.protocol.processes(network := Network(clock, setup.layout, recorder, carrier), setup)
         for channel in protocol.nodes[len(protocol.players)].channels.values() if self.replies_repeat else ():
             network.time_once(channel)
         for player in protocol.players:

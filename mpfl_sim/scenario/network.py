@@ -87,7 +87,7 @@ def _read_topology_source(value: Any) -> InputFile | str:
 
 
 class NetworkSpec(NamesColumns):
-    transport: Literal["ideal", "tcp", "packet"] = "ideal"
+    transport: Literal["ideal", "tcp", "packet"] = "tcp"
     window: Annotated[Bytes | str, PlainValidator(_read_window)] | None = None
     restart_after_idle: Flag = True
     packet_check: Flag = True

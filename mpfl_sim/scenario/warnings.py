@@ -33,8 +33,11 @@ def network_warnings(model: Model) -> Iterator[Note]:
     switched_on = [f"network.{key}" for key in SWITCHES if key in network.model_fields_set and getattr(network, key)]
     if not network.kind.tcp and (unused := queue_keys(deployment) + switched_on):
         verb = "has" if len(unused) == 1 else "have"
-        text = f'{", ".join(unused)} {verb} no effect on the ideal transport. Set network.transport = "packet".'
+        text = f"{', '.join(unused)} {verb} no effect on the ideal transport, which has no packets or queues."
         yield Note("no-effect", text)
+    if network.kind.checked and not network.packet_check and (unused := queue_keys(deployment)):
+        verb = "has" if len(unused) == 1 else "have"
+        yield Note("no-effect", f"{', '.join(unused)} {verb} no effect while network.packet_check is false.")
     if isinstance(core := deployment.core, RoutedCore):
         routes = dict.fromkeys((deployment.sites[b], deployment.sites[a]) for a, b in deployment.first.pairs)
         yield from [Note("shorter-route", why) for route in routes if (why := core.backbone.warning(*route))][:3]

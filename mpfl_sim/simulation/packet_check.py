@@ -1,159 +1,233 @@
-"""What packets would show and cost: the check of a `tcp` answer, and the estimate of a `packet` run's length.
+"""What makes `tcp` give the answer of `packet`: packets where they matter and the work allows, and what they show.
 
-Both count work and never read a clock, so a scenario gives the same result on any machine.
+All of it is a function of the deployment alone. The work is counted, so a scenario gives one result on any machine.
 """
 
 import math
-from collections import defaultdict
-from contextlib import suppress
+from bisect import bisect_right
+from collections import OrderedDict
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property, partial
+from itertools import pairwise
+from threading import RLock
 from typing import Any
+from weakref import WeakKeyDictionary
 
-import numpy as np
-from simpy.core import EmptySchedule
-
-from mpfl_sim.base.notes import Note
-from mpfl_sim.base.timeline import ROUND, SENT, Recorder, Timeline
-from mpfl_sim.base.units import Seconds
-from mpfl_sim.learning.live import LiveReplay
-from mpfl_sim.network.clock import Clock
-from mpfl_sim.network.linux import SEGMENT_BYTES
+from mpfl_sim.network.corrected import Corrected, Correction, Cycles, Guide, Pair, Trip
+from mpfl_sim.network.layout import RoutedCore
+from mpfl_sim.network.network import Carrier
+from mpfl_sim.protocols.events import AccessChange, LinkEvent, ScriptedEvent
+from mpfl_sim.scenario.deployment import Deployment, Work
+from mpfl_sim.scenario.learning import fingerprint
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.simulation.forecasting import predict
+from mpfl_sim.scenario.schema import MAX_ROUNDS
+from mpfl_sim.simulation.correction import RESERVE_S, learn
+from mpfl_sim.simulation.opening import Opening
+from mpfl_sim.simulation.packet_need import Need
+from mpfl_sim.simulation.probe import Probe
 
-# What each thing takes to simulate, in seconds of one core. A segment's includes its share of the acknowledgements.
-_SEGMENT_HOP_S, _MESSAGE_S, _CONNECTION_S = 0.3e-6, 100e-6, 400e-6
-_EVENT_S, _SHARER_S = 5e-6, 1e-6  # of the fluid model: an event, and each message that a trace's change affects
-_ALLOWANCE_S = 0.6
-_UPDATES = 40  # for each player, so that the first rounds' slow start does not rule the ratio
-_MOST_TRIALS = 8
-_LONG_S, _LONG_BUDGET_S = 120, 900
+BUDGET_S = 5.0  # of one core
+_MOST_PHASES, _MOST_KEPT = 4, 12
+_FEW_ROUNDS = 1000  # a longer budget of rounds does not bear on the check
+_UNTIMED = ("name", "stop", "output", "trials", "precision", "variants", "sweep", "cost", "algorithm", "events")
+Phase = tuple[ScriptedEvent, ...]  # the changes to the network that are in force
 
-
-class _Workload:
-    """The step times that a user's method takes in one trial. It runs once, so both transports carry the same work."""
-
-    def __init__(self, model: Model, trial: int) -> None:
-        self.live = LiveReplay([model.learning_state(range(trial, trial + 1))], model.training.measure.scale)
-        self._taken: defaultdict[int, list[float]] = defaultdict(list)
-
-    def measure(self, player: int, version: int, steps: int) -> float:
-        with np.errstate(all="ignore"):
-            self._taken[player].append(self.live.work(0, player, version, steps))
-        return self._taken[player][-1]
-
-    def recall(self, player: int, version: int, steps: int) -> float:
-        """A player that gets further than it did repeats its latest update."""
-        taken = self._taken[player] or [steps]
-        return taken[min(version, len(taken) - 1)]
+_checks: OrderedDict[Hashable, "PacketCheck"] = OrderedDict()
+_keys: WeakKeyDictionary[Deployment, Hashable] = WeakKeyDictionary()
+_lock = RLock()
 
 
-class _Opening(Recorder):
-    """The first rounds of one trial's timing. It keeps their times, and what they cost to simulate."""
-
-    def __init__(self, model: Model, transport: str, trial: int, workload: _Workload | None = None) -> None:
-        self._live = workload.live if workload and transport == "tcp" else None
-        super().__init__(self._live.timeline if self._live else Timeline(), Clock(), 0)
-        self._work = (workload.measure if self._live else workload.recall) if workload else None
-        network = model.deployment.network.model_copy(update={"transport": transport})
-        self._deployment, self._trial = replace(model.deployment, network=network), trial
-        self.times: list[float] = []
-        self.costs: list[float] = []  # of the packets, up to each round
-        self.packets_s, self.events_s = 0.0, _CONNECTION_S * len(model.deployment.first.pairs)
-        self._hops: dict[tuple[int, int], int] = {}
-
-    def record(
-        self,
-        kind: int,
-        node: int,
-        peer: int = 0,
-        count: int = 0,
-        start: float = 0.0,
-        size: float = 0.0,
-        overhead: float = 0.0,
-    ) -> None:
-        if self._live:
-            super().record(kind, node, peer, count, start, size, overhead)
-        if kind == SENT:
-            if (node, peer) not in self._hops:
-                self._hops[node, peer] = len(self._deployment.first.layout.links(node, peer))
-            self.packets_s += _MESSAGE_S + math.ceil(size / SEGMENT_BYTES) * self._hops[node, peer] * _SEGMENT_HOP_S
-
-    def round(self, number: int, closer: int, held: float, parts: tuple[float, ...]) -> None:
-        self.record(ROUND, closer)
-        self.times.append(self._clock.now)
-        self.costs.append(self.packets_s)
-
-    def play(self, rounds: int, allowance: float, packets_count: bool = True) -> "_Opening":
-        """Up to that round, or until the allowance is spent."""
-        if self.events_s > allowance:
-            return self
-        clock: Any = self._clock
-        network = self._deployment.start(clock, self, self._trial, self._work).network
-        traced = any(link.trace for link in network.layout.access_links) and network.layout.transport.checked
-        with suppress(EmptySchedule):
-            while len(self.times) <= rounds and self.events_s + packets_count * self.packets_s <= allowance:
-                clock.step()
-                self.events_s += _EVENT_S + traced * _SHARER_S * len(network.moving)
-                if clock.packet_engine:  # the messages' sizes do not foretell resends
-                    self.packets_s = max(self.packets_s, float(clock.packet_engine.status["packets"]) * _SEGMENT_HOP_S)
-        return self
+def _horizon(deployment: Deployment) -> int:
+    """By the scenario, since a search times the same deployment for other numbers of rounds."""
+    scenario = deployment.scenario
+    rounds = scenario.stop.rounds or scenario.algorithm.local_steps.rounds or MAX_ROUNDS
+    return MAX_ROUNDS if rounds >= _FEW_ROUNDS and scenario.algorithm.local_steps.steady else rounds
 
 
-def _rounds_for(model: Model, updates: int) -> int:
-    """Enough for so many updates of each player."""
-    whole = model.scenario.peers or model.scenario.sync.in_lockstep(model.game.players)
-    return updates * (1 if whole else model.game.players)
+def _key(deployment: Deployment) -> Hashable:
+    """Equal where the timing is, whatever the step size. A new key of a scenario is part of it by default."""
+    scenario, core = deployment.scenario, deployment.core
+    tables = {key: table for key, table in scenario if key not in _UNTIMED}
+    tables |= {"events": deployment.events, "algorithm": scenario.algorithm.model_copy(update={"step_size": None})}
+    links = repr(core.backbone.hops) if isinstance(core, RoutedCore) else tuple(core.capacities)
+    changes = links, tuple(deployment.factors.items()), deployment.packet_budget
+    return fingerprint(tables), tuple(deployment.workload.game.dims), _horizon(deployment), *changes
 
 
-def _ratio(model: Model, rounds: int) -> dict[str, Any] | None:
-    """Where timing is random, of the mean times of as many trials as the allowance covers."""
-    rounds, left, totals = min(rounds, _rounds_for(model, _UPDATES)), _ALLOWANCE_S, [0.0, 0.0]
-    for trial in range(_MOST_TRIALS if model.own_timelines or model.layout.lossy else 1):
-        workload = _Workload(model, trial) if model.learning.own_method else None
-        fluid = _Opening(model, "tcp", trial, workload).play(rounds, left)
-        reach = min(len(fluid.times) - 1, rounds)
-        if reach < (rounds if trial else 1):
-            break
-        packets = _Opening(model, "packet", trial, workload).play(reach, 1.25 * left)
-        reach = min(len(packets.times) - 1, reach)
-        if reach < (rounds if trial else 1):
-            break
-        rounds, left = reach, left - fluid.events_s - packets.events_s - packets.packets_s
-        totals = [totals[0] + packets.times[rounds], totals[1] + fluid.times[rounds]]
-    return {"rounds": rounds, "ratio": totals[0] / totals[1]} if totals[1] else None
+def check_of(deployment: Deployment, gradients: float = 1.0) -> "PacketCheck | None":
+    """None where the transport has no check, or it is turned off."""
+    if not (deployment.network.kind.checked and deployment.network.packet_check and deployment.packet_budget):
+        return None
+    with _lock:
+        if deployment not in _keys:
+            _keys[deployment] = _key(deployment)
+        key = _keys[deployment], gradients
+        _checks[key] = check = _checks.pop(key, None) or PacketCheck(deployment, gradients)
+        if len(_checks) > _MOST_KEPT:
+            _checks.popitem(last=False)
+        return check
 
 
-def packet_check(model: Model, rounds: float) -> dict[str, Any] | None:
-    """Of a run that had so many rounds."""
-    network = model.scenario.network
-    return _ratio(model, int(rounds)) if network.kind.checked and network.packet_check and rounds >= 1 else None
+class PacketCheck:
+    """Of one deployment, on the scenario's own seed. A user's method is taken to use so many `gradients` a step.
+
+    A timeline that is not random follows the probe's exactly. Each state in which scripted events leave the network
+    is a phase, with a correction of its own.
+    """
+
+    def __init__(self, deployment: Deployment, gradients: float) -> None:
+        workload, self.gradients = deployment.workload._replace(rounds=_horizon(deployment)), gradients
+        self._whole = whole = replace(deployment, seed=deployment.scenario.seed, workload=workload)
+        self._probes: dict[int | None, Probe] = {}
+        self.corrections: dict[int, Correction] = {}  # by the phase's place
+        self.need = Need.of(whole if whole.scripted == list(whole.events) else self._in(()))
+        layout, self._budget_s = whole.first.layout, BUDGET_S * whole.packet_budget
+        varied = whole.events or any(link.trace for link in layout.access_links) or not workload.steady
+        # A barrier under loss takes the mean of several timelines. Other schedules depend on how the losses fall.
+        self.followed = not whole.random and not (layout.lossy and whole.sync.in_lockstep(whole.parties))
+        self.repeats = self.followed and not varied
+        if whole.events:
+            self._budget_s /= len(self._phases[2]) + self.followed
+        if whole.random and not whole.scenario.algorithm.timing_is_blind:
+            self._budget_s /= 2  # its first messages go before its gradients are known
+        self.affordable = self.need.turn_s / 2 <= self._budget_s
+
+    @property
+    def used(self) -> bool:
+        return self.affordable and not self.need.exact
+
+    @cached_property
+    def _phases(self) -> tuple[list[float], list[int], list[Phase]]:
+        """When the network changes, the phase that follows each change, and those phases: the few longest."""
+        changes = [event for event in self._whole.scripted if isinstance(event, LinkEvent | AccessChange)]
+        times = sorted({0.0, *(float(time) for event in changes for time in (event.at, event.until) if time)})
+        states = [
+            frozenset(k for k, event in enumerate(changes) if event.at <= time < (event.until or math.inf))
+            for time in times
+        ]
+        lengths = dict.fromkeys(states, 0.0)
+        for state, (start, end) in zip(states, pairwise([*times, math.inf]), strict=True):
+            lengths[state] += end - start
+        kept = sorted(lengths, key=lengths.__getitem__, reverse=True)[:_MOST_PHASES]
+        nearest = [min(range(len(kept)), key=lambda place: len(kept[place] ^ state)) for state in states]
+        return times, nearest, [tuple(changes[k] for k in sorted(state)) for state in kept]
+
+    def _in(self, phase: Phase) -> Deployment:
+        """With nobody ever offline, which would only add noise."""
+        events = tuple(event.model_copy(update={"at": 0.0, "until": None}) for event in phase)
+        return replace(self._whole, events=events)
+
+    @contextmanager
+    def _probe(self, phase: int | None = None) -> Iterator[Probe]:
+        """That of a phase, or else of the timeline itself. One that was interrupted in mid-step starts again."""
+        key = phase if self._whole.events else None
+        with _lock:
+            if (probe := self._probes.pop(key, None)) is None:
+                deployment = self._whole if key is None else self._in(self._phases[2][key])
+                probe = Probe(deployment, self.gradients, self._budget_s, 0.0 if self.repeats else RESERVE_S)
+            yield probe
+            self._probes[key] = probe
+
+    def trip(self, pair: Pair, number: int) -> Trip | None:
+        with self._probe() as probe:
+            return probe.trip(pair, number)
+
+    def opening(self, rounds: float = math.inf) -> Opening:
+        """By packets, with that round in it if the budget allows."""
+        with self._probe(None if self.followed else self._phases[1][0]) as probe:
+            return probe.play(rounds)
+
+    @cached_property
+    def cycles(self) -> Cycles | None:
+        with self._probe() as probe:
+            return probe.cycles()
+
+    def correction(self, now: float) -> Correction:
+        times, places, phases = self._phases
+        if (place := places[bisect_right(times, now * (1 + 1e-12)) - 1]) not in self.corrections:
+            with self._probe(place) as probe:
+                self.corrections[place] = learn(self._in(phases[place]), probe, self.gradients, self._budget_s)
+        return self.corrections[place]
+
+    def learn_all(self) -> dict[int, Correction]:
+        for time in self._phases[0]:
+            self.correction(time)
+        return self.corrections
+
+    def describe(self, rounds: float) -> dict[str, Any] | None:
+        """Of a run that had so many rounds: those that packets played, and their time over the formula's."""
+        if not self.used:
+            return None
+        marks = self.opening(rounds).marks
+        whole = self._whole if self.followed else self._in(self._phases[2][self._phases[1][0]])
+        formula, last = Opening(whole, 0, self.gradients), min(len(marks) - 1, int(rounds))
+        while len(formula.marks) <= last and formula.next_round(self._budget_s / 4):
+            pass
+        if (reach := min(last, len(formula.marks) - 1)) < 0 or not formula.marks[reach].time:
+            return None
+        return {"rounds": last, "ratio": marks[reach].time / formula.marks[reach].time}
 
 
-def length_warnings(model: Model) -> list[Note]:
-    """For a `packet` run that will take minutes or more."""
-    if not model.scenario.network.kind.packets:
-        return []
-    stop, budget = model.scenario.stop, model.stop.rounds
-    opening = _Opening(model, "tcp", 0).play(min(_rounds_for(model, 3), budget), _ALLOWANCE_S / 2, False)
-    played = len(opening.times) - 1
-    each = (opening.costs[-1] - opening.costs[0]) / played if played > 0 else opening.packets_s
-    each = max(each, 2 * _MESSAGE_S * len(model.deployment.first.pairs) / _rounds_for(model, 1)) * len(model.replicas)
-    prediction = None if model.learning.searched else predict(model)
-    needed = prediction.rounds_to(stop.epsilon) if prediction and stop.epsilon else None
-    rounds = min(needed or budget, budget)
-    if stop.time and played > 0 and opening.times[-1] > opening.times[0]:
-        rounds = min(rounds, math.ceil(played * stop.time / (opening.times[-1] - opening.times[0])))
-    known = needed or not stop.epsilon
-    if each * rounds < (_LONG_S if known else _LONG_BUDGET_S):
-        return []
-    length = Seconds(float(f"{each * rounds:.2g}")).human()
-    estimate = f"will be slow to simulate: about {length} for {rounds:,} rounds"
-    if not known:
-        estimate = f"may be slow to simulate: about {length}, if it needs its whole budget of {rounds:,} rounds"
-    sooner = "" if model.own_timelines else " (less if they come to repeat)"
-    text = (
-        f"Packet by packet, this run {estimate}{sooner}. "
-        'network.transport = "tcp" is far quicker, and checks its first rounds against packets.'
-    )
-    return [Note("slow-run", text)]
+class Follower(Guide):
+    """One timeline's use of the check."""
+
+    def __init__(self, deployment: Deployment, trial: int, check: PacketCheck) -> None:
+        self._deployment, self._trial, self.check, self._watched = deployment, trial, check, False
+
+    @staticmethod
+    def of(deployment: Deployment, trial: int) -> "Follower | None":
+        check = check_of(deployment)
+        return Follower(deployment, trial, check) if check and check.used else None
+
+    @property
+    def carrier(self) -> Carrier:
+        return partial(Corrected, self)
+
+    def watching(self, work: Work) -> Work:
+        """A method's first update says how long its connections are idle, and so which check holds."""
+
+        def watched(player: int, version: int, steps: int) -> float:
+            taken = work(player, version, steps)
+            if not self._watched and taken:
+                self._watched, gradients = True, taken / steps
+                if self._trial or self._deployment.random:  # many timelines must share a few checks
+                    gradients = 2.0 ** round(math.log2(gradients))
+                self.check = check_of(self._deployment, gradients) or self.check
+            return taken
+
+        return watched
+
+    def trip(self, pair: Pair, number: int) -> Trip | None:
+        return self.check.trip(pair, number) if self.check.followed else None
+
+    def ended(self, now: float) -> bool:
+        return not self.check.followed or all(mark.time <= now for mark in self.check.opening().marks[-1:])
+
+    def cycles(self) -> Cycles | None:
+        return self.check.cycles if self.check.repeats else None
+
+    def correction(self, now: float) -> Correction:
+        return self.check.correction(now)
+
+
+def _with_budget(share: float, model: Model) -> Deployment:
+    return replace(model.deployment, packet_budget=share)
+
+
+def with_budget(model: Model, share: float) -> Model:
+    """For a search. With no share of the budget, it has the formula alone."""
+    return model.redeployed(partial(_with_budget, share)) if model.deployment.network.kind.checked else model
+
+
+def _teach(corrections: dict[int, Correction], model: Model) -> Deployment:
+    if check := check_of(model.deployment):
+        check.corrections = check.corrections | corrections
+    return model.deployment
+
+
+def taught(model: Model) -> Model:
+    """With the corrections of its random timing on board, so that no other process need play packets for it."""
+    check = check_of(model.deployment) if model.deployment.random else None
+    return model.redeployed(partial(_teach, check.learn_all())) if check and check.used else model

@@ -14,7 +14,7 @@ from mpfl_sim.scenario.saving import SavedScenario
 from mpfl_sim.scenario.warnings import scenario_warnings
 from mpfl_sim.simulation.description import assumptions, describe_game, describe_method, file_notes
 from mpfl_sim.simulation.forecasting import TOO_NOISY, describe_forecast, forewarnings, obstacle, predict
-from mpfl_sim.simulation.packet_check import length_warnings
+from mpfl_sim.simulation.packet_length import length_warnings
 
 
 def inspect(model: Model) -> dict[str, Any]:

@@ -10,7 +10,6 @@ from mpfl_sim.results import Result
 from mpfl_sim.scenario.loading import Source, read
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.forecasting import TOO_NOISY, obstacle, predict
-from mpfl_sim.simulation.packet_check import packet_check
 from mpfl_sim.studies.contest import drift
 
 
@@ -32,6 +31,4 @@ def run_model(model: Model, **options: Any) -> Result:
     """The options are those of `Evaluator.run`."""
     announce_length([model])
     result = Evaluator().run(model, **options).run
-    if not (result.interrupted or model.learning.own_method):
-        result.summary["packet_check"] = packet_check(model, result.rounds)
     return result.warned(drift(model.scenario, result.summary))

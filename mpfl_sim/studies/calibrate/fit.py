@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 from math import inf
+from operator import itemgetter
 
 import numpy as np
 from scipy.optimize import least_squares, lsq_linear
@@ -10,7 +11,12 @@ from scipy.optimize import least_squares, lsq_linear
 from mpfl_sim.base.progress import Show
 from mpfl_sim.evaluation.pilot import play
 from mpfl_sim.network.layout import Layout, Setting
+from mpfl_sim.network.linux import SEGMENT_BYTES
+from mpfl_sim.network.transports import PACKET
 from mpfl_sim.scenario.model import Model
+from mpfl_sim.simulation.opening import CONNECTION_S
+from mpfl_sim.simulation.packet_check import BUDGET_S
+from mpfl_sim.simulation.packet_need import LONGEST_S, MESSAGE_S, SEGMENT_S
 from mpfl_sim.studies.calibrate.pilot import OPENINGS, Pilot
 
 KEYS = ("uplink", "downlink", "latency")  # the rates in the order of the directions
@@ -19,7 +25,7 @@ _KNEE = 0.03  # errors count as their squares up to this share, and from there i
 _JUMP = 0.03  # more than a step of 1% can do to a time, unless a window halves. That is no slope to follow
 _SHARES, _FACTORS = (0.9, 0.5, 0.25, 0.1), (0.7, 0.85, 0.95, 1.1)  # of a transfer's time, and of a value
 _LEAPS_IN_TURN = (0.3, 0.6, 0.85, 1.15, 1.5)
-_MOST_STEPS, _MOST_TOGETHER, _MOST_TURNS, _MOST_RETRIES = 20, 16, 24, 2
+_MOST_STEPS, _MOST_TOGETHER, _MOST_TURNS, _MOST_RETRIES, _MOST_CHECKS = 20, 16, 24, 2, 4
 
 
 class Fit:
@@ -33,6 +39,7 @@ class Fit:
         self._model, self.pilot, self._show = model, pilot, show
         self.plays, self._knee, self._openings = 0, _KNEE, np.zeros(pilot.players, int)
         self._script = pilot.script(self._openings)
+        self._offsets: np.ndarray | float = 0.0  # what packets add to each of the formula's errors
         seconds, layout = pilot.seconds, model.layout
         sizes = np.where(np.isnan(seconds), 0, pilot.sizes)
         self.largest = sizes.max(axis=1).T
@@ -64,9 +71,29 @@ class Fit:
 
     def errors(self, values: np.ndarray) -> np.ndarray:
         """The logarithm of each transfer's simulated time over its logged one."""
+        return self._played(self._layout(values)) + self._offsets
+
+    def _played(self, layout: Layout) -> np.ndarray:
         self.plays += 1
         self._show(f"Fitting the links: try {self.plays:,}")
-        return np.log(play(self._layout(values), self._script).clip(1e-12) / self.pilot.seconds)
+        return np.log(play(layout, self._script).clip(1e-12) / self.pilot.seconds)
+
+    def checked_errors(self) -> np.ndarray:
+        """By packets, where the transport has a check. From here on the formula is taken to be as far off as now."""
+        if not self._checks:
+            return self.errors(self.values)
+        errors = self._played(replace(layout := self._layout(self.values), transport=PACKET))
+        self._offsets = errors - self._played(layout)
+        return errors
+
+    @property
+    def _checks(self) -> int:
+        """How many times the budget lets packets play the pilot."""
+        network, sizes = self._model.scenario.network, self._script.sizes
+        if not (network.kind.checked and network.packet_check) or np.nanmax(self.pilot.seconds, initial=0) > LONGEST_S:
+            return 0
+        work_s = np.nansum(MESSAGE_S + sizes / SEGMENT_BYTES * SEGMENT_S) + CONNECTION_S * self.pilot.players
+        return min(int(BUDGET_S / 3 / work_s), _MOST_CHECKS)
 
     def crowded(self) -> bool:
         """Whether the players could come near to filling a link that they share, at the rates that are fitted."""
@@ -94,7 +121,26 @@ class Fit:
         return min(self.pilot.players, _MOST_TURNS) if self.crowded() else 1
 
     def run(self) -> np.ndarray:
-        """Returns the errors."""
+        """Returns the errors. The formula finds the way, and packets say where it has got to."""
+        errors = self._search()
+        if not self._checks:
+            return errors
+        errors = self.checked_errors()
+        best = self._loss(errors).sum(), self.values.copy(), self._openings
+        for _ in range(self._checks - 1):
+            if np.nanmax(abs(errors), initial=0) <= 0.001:
+                break
+            before = self.values.copy()
+            self._alternate()
+            errors = self.checked_errors()
+            best = min(best, (self._loss(errors).sum(), self.values.copy(), self._openings), key=itemgetter(0))
+            if np.allclose(before, self.values, rtol=0.002):
+                break
+        _, self.values, self._openings = best
+        self._script = self.pilot.script(self._openings)
+        return self.checked_errors()
+
+    def _search(self) -> np.ndarray:
         self._knee = _KNEE
         errors = self._alternate()
         # Where most times fit closely, the few that do not should pull even less.

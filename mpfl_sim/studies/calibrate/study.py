@@ -59,7 +59,7 @@ def calibrate(
     best, exact = _means(errors), np.nanmax(abs(errors), initial=0) <= _EXACT
     spreads, _ = weigh(fit, errors)
     conditional = _free_the_determined(fit, errors, np.isfinite(spreads))
-    errors = fit.errors(fit.values)
+    errors = fit.checked_errors()
 
     settings = _settings(fit)
     fitted = Model.of(override(model.scenario, _changes(settings, model)))

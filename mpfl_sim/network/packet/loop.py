@@ -112,7 +112,7 @@ def _ring(net: Tables, kind: int, owner: int, now: float) -> tuple[int, bool]:
         flow, due, packet.hop = packet.flow, np.inf, net.hops[owner].next
         route, receiver = net.routes[flow], net.receivers[flow]
         if packet.hop != NONE and not route.closed:
-            enqueue(net, number, False, now)
+            enqueue(net, number, np.False_, now)
             return NONE, False
         if not route.closed and survives(receiver, net.segments, route, packet):
             note_stamp(receiver, packet)
@@ -122,7 +122,7 @@ def _ring(net: Tables, kind: int, owner: int, now: float) -> tuple[int, bool]:
                 due = _take_segments(net, flow, packet, now)
         discard(net, number)
     if due == now:
-        send_packet(net, opposite(flow), NONE, 1, duplicate, now)
+        send_packet(net, opposite(flow), NONE, np.int64(1), duplicate, now)
     elif due < np.inf:
         set_alarm(net, ACK_DUE, flow, due)
     return opposite(flow) if news else NONE, False

@@ -86,7 +86,7 @@ def reordering_over(sender: Record, segments: np.ndarray, now: float) -> float:
     healthy = sender.state == CA_OPEN
     again = find_losses(sender, segments, now)
     if healthy and sender.state == CA_RECOVERY:
-        _reduce(sender, 1, False)
+        _reduce(sender, np.int64(1), np.False_)
     return again
 
 

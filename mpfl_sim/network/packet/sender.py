@@ -122,7 +122,7 @@ def send_packet(net: Tables, flow: int, segment: int, count: int, duplicate: boo
     answered(receiver, segment != NONE, now)
     set_alarm(net, ACK_DUE, opposite(flow), np.inf)
     net.status[0].packets += count
-    enqueue(net, number, True, now)
+    enqueue(net, number, np.True_, now)
 
 
 @part
@@ -176,7 +176,7 @@ def _new_quota(sender: Record, segments: np.ndarray, now: float) -> tuple[int, b
     may_defer = sender.state == CA_OPEN and sender.in_flight and sender.unsent > room * SEGMENT_BYTES
     if may_defer and should_defer(sender, room, segments[sender.oldest].sent, now):
         return 0, True
-    return small_queue_quota(sender, min(room, sender.edge - sender.snd_nxt), False), False
+    return small_queue_quota(sender, min(room, sender.edge - sender.snd_nxt), np.False_), False
 
 
 @part
@@ -190,7 +190,7 @@ def transmit(net: Tables, flow: int, probing: bool, now: float) -> None:
         count, first = 1, NONE
         if sender.lost:
             first = next_lost(sender, segments)
-            if not small_queue_quota(sender, count, True):
+            if not small_queue_quota(sender, count, np.True_):
                 break
             if still_in_host(sender, segments[first]):
                 _note_resending(sender, segments[first], now)  # the attempt counts, so that the timeout can be undone
@@ -215,7 +215,7 @@ def transmit(net: Tables, flow: int, probing: bool, now: float) -> None:
             number = first if again else _cut_segment(sender, messages, segments, net.pools)
             first = first if place else number
             _note_sending(sender, segments, number, again, now)
-        send_packet(net, flow, first, count, False, now)
+        send_packet(net, flow, first, count, np.False_, now)
         if probing:
             sender.tlp_high_seq, sender.tlp_retrans = sender.snd_nxt, again
             break

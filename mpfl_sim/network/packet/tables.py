@@ -11,7 +11,7 @@ import numpy as np
 from mpfl_sim.base.compiled import part
 
 Record = Any  # one row of a table, which compiled code reads and writes by attribute
-# numba compiles a function anew for each plain integer that it is called with, but only once for NumPy's.
+# numba compiles a function anew for each plain integer or bool that it is called with, but only once for NumPy's.
 NONE: Any = np.int64(-1)  # in place of a row's number
 
 # Every time is a whole number of ticks, about 0.2 ns each. Sums of them are exact, so a round that starts in

@@ -27,10 +27,10 @@ def recovery_time(segments: float, window: float, loss: float, cycle: float, tim
 class Connection:
     """One direction of one connection. Its window lasts from message to message."""
 
-    __slots__ = ("_cycle", "_excess", "_last_sent", "_limit", "_longest", "_restarts", "_under_way", "_window")
+    __slots__ = ("_cycle", "_excess", "_last_sent", "_limit", "_longest", "_under_way", "_window", "restarts")
 
     def __init__(self, window_bytes: float, restarts: bool, round_trip: float) -> None:
-        self._limit, self._restarts = window_bytes / SEGMENT_BYTES, restarts
+        self._limit, self.restarts = window_bytes / SEGMENT_BYTES, restarts
         self._window, self._cycle = float(INITIAL_WINDOW), round_trip
         self._under_way, self._last_sent, self._longest = 0, math.inf, 0
         # The timeout starts at three round trips (RFC 6298). Its excess over the floor fades with each window sent.
@@ -47,7 +47,7 @@ class Connection:
 
         `rate` is the route's slowest link, and `forwarding` the seconds a byte takes over all the others.
         """
-        if self._restarts and not self._under_way and now > self._last_sent:
+        if self.restarts and not self._under_way and now > self._last_sent:
             halvings = math.ceil((now - self._last_sent) / self._timeout) - 1
             # In whole segments, as in Linux. A fraction would creep up to a message's size, and reach it by round-off.
             halved = math.floor(self._window * 0.5**halvings) if halvings else self._window
@@ -69,7 +69,7 @@ class Connection:
             delay += recovery_time(segments, min(segments, largest), loss, cycle, self._timeout)
         self._excess *= 0.75 ** (windows - first)
         # Where windows decay, it matters that one grows no further than twice what is sent in it.
-        useful = max(self._window, 2 * segments) if self._restarts else math.inf
+        useful = max(self._window, 2 * segments) if self.restarts else math.inf
         self._window = min(self._window + segments, largest, useful)
 
         if left <= largest or largest * packet / rate >= cycle:
@@ -85,7 +85,7 @@ class Connection:
 
     def state(self, now: float) -> tuple[float, ...]:
         """A window beyond every message acts as any other such does. So does a pause that takes it to its floor."""
-        if not self._restarts:
+        if not self.restarts:
             return min(self._window, self._longest), self._excess
         idle = min(now - self._last_sent, self._timeout * (1 + math.log2(self._window)))
         return self._window, self._excess, self._cycle, self._under_way, idle

@@ -1,7 +1,7 @@
 """The `tcp` transport where packets matter: each message takes what packets showed that it would.
 
 A message that the packets played arrives exactly as it did there. A later one repeats an earlier one's time, if the
-network never changes. Any other goes by the formula, with a correction for its channel.
+network no longer changes. Any other goes by the formula, with a correction for its channel.
 """
 
 from bisect import bisect_right
@@ -44,6 +44,7 @@ class Correction:
     ends: Sequence[int] = ()  # the arrivals with which each stage ends. The last stage does not
     factors: Sequence[Mapping[Pair, float]] = ({},)
     others: Sequence[float] = (1.0,)  # for a channel that a stage did not see
+    restarts: bool = True  # whether the formula lets idle windows decay, or the factors stand for that too
 
     def factor(self, pair: Pair, arrivals: int) -> float:
         stage = bisect_right(self.ends, arrivals)
@@ -98,13 +99,15 @@ class Corrected(Tcp):
             self.segment(message, latency)  # the formula's window must be as warm when it takes over
             message.latency, message.wire = message.latency + latency, message.bytes + trip.overhead
             self._arrive_at(trip.arrived_at, pair, message)
-        elif self._cycles:
-            trip = (cycle := self._cycles[pair])[place := self._repeated[pair]]
+        elif self._cycles and (cycle := self._cycles.get(pair)):
+            trip = cycle[place := self._repeated[pair]]
             self._repeated[pair] = (place + 1) % len(cycle)
             message.latency, message.wire = message.latency + latency, message.bytes + trip.overhead
             self._arrive_at(now + trip.seconds, pair, message)
         else:
-            self._correction = self._guide.correction(now)
+            self._correction = Correction() if self._cycles else self._guide.correction(now)
+            if connection := message.channel.connection:
+                connection.restarts = self.layout.restarts and self._correction.restarts
             stalls, factor = self.segment(message, latency), self._correction.factor(pair, self._arrivals)
             if factor < 1:
                 message.size, stalls = factor * message.size, factor * stalls
@@ -134,7 +137,7 @@ class Corrected(Tcp):
     def _arrive_at(self, time: float, pair: Pair, message: Message) -> None:
         """But not before the one ahead of it."""
         self._last_due[pair] = due = max(time, self.clock.now, self._last_due.get(pair, 0.0))
-        self.clock.put(due, self._arrive, message)
+        self.clock.call_at(due, self._arrive, message)  # a solver may have left the message itself in the queue
 
     def _arrive(self, message: Message) -> None:
         channel, gone = message.channel, self.conditions.gone
@@ -148,6 +151,6 @@ class Corrected(Tcp):
         if self._following:
             return None
         if self._cycles:
-            return tuple(self._repeated.values())
+            return None if self._holds else tuple(self._repeated.values())
         last_stage = self._correction and self._arrivals >= max(self._correction.ends, default=0)
         return super().state() if last_stage else None

@@ -82,7 +82,9 @@ class Deployment:
             prices = cost.prices(sites, game.players, core.site)
         given = scenario.seed, workload, protocol_kind(scenario), scenario.sync, scenario.peers, scenario.server
         events = tuple(map(scale.table, scenario.events))
-        return cls(scenario, *given, scenario.network, fleet, hosts, regions, core, sites, events, prices, cost.currency)
+        return cls(
+            scenario, *given, scenario.network, fleet, hosts, regions, core, sites, events, prices, cost.currency
+        )
 
     def setup(self, trial: int) -> Setup:
         """With that trial's draws, none of them yet taken."""

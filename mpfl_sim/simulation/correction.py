@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
+from operator import itemgetter
 
 import numpy as np
 
@@ -14,49 +15,74 @@ from mpfl_sim.simulation.opening import EVENT_S, Opening, on
 from mpfl_sim.simulation.probe import FEWEST_TURNS, MOST_TURNS, Probe
 
 _CHANNEL_PASSES, _PACE_PASSES = 2, 4
-RESERVE_S = 3 * EVENT_S * (_CHANNEL_PASSES + _PACE_PASSES)  # the work of all the passes, for each message
+RESERVE_S = 4 * EVENT_S * (_CHANNEL_PASSES + _PACE_PASSES)  # the work of all the passes, for each message
 _MOST_TIMELINES = 16
-_CLOSE = 0.002  # of the pace
+_CLOSE, _POOR = 0.003, 0.04  # of the pace
 _LEAST_FACTOR = 0.05
 
 
 def learn(deployment: Deployment, probe: Probe, gradients: float, budget_s: float) -> Correction:
-    """First each channel gets its mean time. But a round waits for the unluckiest, so then all get the rounds' pace."""
+    """The formula halves an idle window at a stroke, so its pace can leap over the packets'. Then it does without."""
     truths = _timelines(deployment, probe, gradients, budget_s)
-    if not (count := len(truths[0].trips)):
+    if not truths[0].trips:
         return Correction()
-    ends, group = _stages(truths[0]), _Groups(deployment)
-    wanted, wanted_pace = _means(truths, ends, group), _pace(truths, ends)
-    factors = [dict.fromkeys(means, 1.0) for means in wanted]
-    pairs = dict.fromkeys(trip.pair for truth in truths for trip in truth.trips)
+    fit = _Fit(deployment, truths, gradients, budget_s)
+    tries = [fit.run(restarts=True)]
+    if tries[0][0] > _POOR and truths[0].layout.restarts:
+        tries.append(fit.run(restarts=False))
+    return min(tries, key=itemgetter(0))[1]
 
-    def correction(scales: np.ndarray) -> Correction:
+
+class _Fit:
+    def __init__(self, deployment: Deployment, truths: list[Opening], gradients: float, budget_s: float) -> None:
+        self._deployment, self._gradients, self._left_s = deployment, gradients, budget_s
+        self._timelines, self._ends, self._group = len(truths), _stages(truths[0]), _Groups(deployment)
+        self._means, self._pace = _means(truths, self._ends, self._group), _pace(truths, self._ends)
+        self._groups = {trip.pair: self._group(trip.pair) for truth in truths for trip in truth.trips}
+
+    def run(self, restarts: bool) -> tuple[float, Correction]:
+        """First each channel gets its mean time. But a round waits for the unluckiest, so then all get the pace.
+
+        Returns the share by which that is still off, too.
+        """
+        factors, scales = [dict.fromkeys(means, 1.0) for means in self._means], np.ones(len(self._ends))
+        for _ in range(_CHANNEL_PASSES):
+            found = _means(self._play(self._correction(factors, scales, restarts)), self._ends, self._group)
+            for own, wanted, got in zip(factors, self._means, found, strict=True):
+                own |= {key: max(own[key] * wanted[key] / got[key], _LEAST_FACTOR) for key in own if got.get(key)}
+        best, before = (np.inf, self._correction(factors, scales, restarts)), None
+        for _ in range(_PACE_PASSES):
+            if not (played := self._play(tried := self._correction(factors, scales, restarts))) or not self._pace.all():
+                break
+            misses = self._pace - (pace := _pace(played, self._ends))
+            # The last stage stands for all the rounds to come.
+            miss = max(abs(misses).sum() / self._pace.sum(), abs(misses[-1]) / self._pace[-1])
+            best = min(best, (miss, tried), key=itemgetter(0))
+            network_s, whole_s = np.sum([(own.marks[-1].network_s, own.marks[-1].time) for own in played], axis=0)
+            if miss < _CLOSE or not network_s:
+                break
+            slopes = network_s / whole_s * pace.clip(1e-300) / scales
+            if before:  # a steeper secant means that the last step went too far
+                moved = scales - before[0]
+                slopes = np.maximum(slopes, np.divide(pace - before[1], moved, out=0 * pace, where=moved != 0))
+            before, scales = (scales, pace), (scales + misses / slopes).clip(scales / 2, 3 * scales)
+        return best
+
+    def _correction(self, factors: list[dict[Pair, float]], scales: np.ndarray, restarts: bool) -> Correction:
         stages = [{key: scale * own[key] for key in own} for own, scale in zip(factors, scales.tolist(), strict=True)]
-        by_pair = [{pair: own[key] for pair in pairs if (key := group(pair)) in own} for own in stages]
-        return Correction(ends[:-1], by_pair, [float(np.median([*own.values()])) for own in stages])
+        by_pair = [{pair: own[key] for pair, key in self._groups.items() if key in own} for own in stages]
+        return Correction(self._ends[:-1], by_pair, [float(np.median([*own.values()])) for own in stages], restarts)
 
-    def play(tried: Correction) -> list[Opening]:
-        carrier = partial(Corrected, Guide(tried))
-        openings = [Opening(deployment, trial, gradients, carrier) for trial in range(len(truths))]
-        return openings if all(opening.play(count, budget_s / 4 / len(truths)) for opening in openings) else []
-
-    scales = np.ones(len(ends))
-    for _ in range(_CHANNEL_PASSES):
-        for own, want, got in zip(factors, wanted, _means(play(correction(scales)), ends, group), strict=True):
-            own |= {key: max(own[key] * want[key] / got[key], _LEAST_FACTOR) for key in own if got.get(key)}
-    best = np.inf, scales
-    for _ in range(_PACE_PASSES):
-        if not (played := play(correction(scales))) or not wanted_pace.all():
-            break
-        misses = wanted_pace - _pace(played, ends)
-        # The last stage stands for all the rounds to come.
-        miss = abs(misses).sum() / wanted_pace.sum() + abs(misses[-1]) / wanted_pace[-1]
-        best = min(best, (miss, scales), key=lambda tried: tried[0])
-        share = sum(own.marks[-1].network_s for own in played) / (sum(own.marks[-1].time for own in played) or 1)
-        if miss < 2 * _CLOSE or not share:
-            break
-        scales = scales * (1 + misses / (share * (wanted_pace - misses).clip(1e-300))).clip(0.5, 3)
-    return correction(best[1])
+    def _play(self, correction: Correction) -> list[Opening]:
+        """Nothing once the budget is spent, as it may be where the formula follows each change of a trace."""
+        openings, carrier = [], partial(Corrected, Guide(correction))
+        for trial in range(self._timelines):
+            openings.append(opening := Opening(self._deployment, trial, self._gradients, carrier))
+            done = opening.play(self._ends[-1], self._left_s)
+            self._left_s -= opening.work_s
+            if not done:
+                return []
+        return openings
 
 
 def _timelines(deployment: Deployment, probe: Probe, gradients: float, budget_s: float) -> list[Opening]:
@@ -66,7 +92,9 @@ def _timelines(deployment: Deployment, probe: Probe, gradients: float, budget_s:
     turns, each_s = MOST_TURNS if probe.restless else 4 * FEWEST_TURNS, first.work_s + RESERVE_S * count
     while lucky and count and len(truths) < min(_MOST_TIMELINES, turns / first.turns):
         left_s = budget_s - sum(truth.work_s + RESERVE_S * count for truth in truths)
-        if left_s < each_s or not (other := Opening(on(PACKET, deployment), len(truths), gradients)).play(count, left_s):
+        if left_s < each_s or not (other := Opening(on(PACKET, deployment), len(truths), gradients)).play(
+            count, left_s
+        ):
             break
         truths.append(other)
     return truths

@@ -14,7 +14,7 @@ from mpfl_sim.network.transports import TransportKind
 from mpfl_sim.scenario.deployment import Deployment
 
 # What each takes to simulate, in seconds of one core. The packets count their own.
-EVENT_S, CONNECTION_S = 8e-6, 400e-6
+EVENT_S, CONNECTION_S = 6e-6, 400e-6
 
 
 class Mark(NamedTuple):
@@ -47,7 +47,11 @@ class Opening(Recorder):
         self._events = self._drops = 0
         self._network_s = 0.0
         protocol = deployment.start(self.clock, self, trial, lambda player, version, steps: gradients * steps, carrier)
-        self.channels, self.layout, self._rounds = protocol.network.channels, protocol.network.layout, protocol.setup.rounds
+        self.channels, self.layout, self._rounds = (
+            protocol.network.channels,
+            protocol.network.layout,
+            protocol.setup.rounds,
+        )
 
     def record(
         self,

@@ -84,12 +84,12 @@ class PacketCheck:
         self.corrections: dict[int, Correction] = {}  # by the phase's place
         self.need = Need.of(whole if whole.scripted == list(whole.events) else self._in(()))
         layout, self._budget_s = whole.first.layout, BUDGET_S * whole.packet_budget
-        varied = whole.events or any(link.trace for link in layout.access_links) or not workload.steady
+        varied = any(link.trace for link in layout.access_links) or not workload.steady
         # A barrier under loss takes the mean of several timelines. Other schedules depend on how the losses fall.
         self.followed = not whole.random and not (layout.lossy and whole.sync.in_lockstep(whole.parties))
         self.repeats = self.followed and not varied
-        if whole.events:
-            self._budget_s /= len(self._phases[2]) + self.followed
+        if whole.events and self.followed:
+            self._budget_s *= 2 / 3  # its phases may need as much again
         if whole.random and not whole.scenario.algorithm.timing_is_blind:
             self._budget_s /= 2  # its first messages go before its gradients are known
         self.affordable = self.need.turn_s / 2 <= self._budget_s
@@ -114,6 +114,10 @@ class PacketCheck:
         nearest = [min(range(len(kept)), key=lambda place: len(kept[place] ^ state)) for state in states]
         return times, nearest, [tuple(changes[k] for k in sorted(state)) for state in kept]
 
+    @property
+    def _phase_budget_s(self) -> float:
+        return self._budget_s / len(self._phases[2])
+
     def _in(self, phase: Phase) -> Deployment:
         """With nobody ever offline, which would only add noise."""
         events = tuple(event.model_copy(update={"at": 0.0, "until": None}) for event in phase)
@@ -126,7 +130,9 @@ class PacketCheck:
         with _lock:
             if (probe := self._probes.pop(key, None)) is None:
                 deployment = self._whole if key is None else self._in(self._phases[2][key])
-                probe = Probe(deployment, self.gradients, self._budget_s, 0.0 if self.repeats else RESERVE_S)
+                learnt_from = key is not None or not (self.repeats or self._whole.events)
+                budget_s = self._budget_s if key is None else self._phase_budget_s
+                probe = Probe(deployment, self.gradients, budget_s, RESERVE_S if learnt_from else 0.0)
             yield probe
             self._probes[key] = probe
 
@@ -148,7 +154,7 @@ class PacketCheck:
         times, places, phases = self._phases
         if (place := places[bisect_right(times, now * (1 + 1e-12)) - 1]) not in self.corrections:
             with self._probe(place) as probe:
-                self.corrections[place] = learn(self._in(phases[place]), probe, self.gradients, self._budget_s)
+                self.corrections[place] = learn(self._in(phases[place]), probe, self.gradients, self._phase_budget_s)
         return self.corrections[place]
 
     def learn_all(self) -> dict[int, Correction]:

@@ -39,7 +39,9 @@ class Need(NamedTuple):
         first, last, rounds = marks[0], marks[-1], len(marks) - 1
         turns = max(last.arrivals - first.arrivals, 1) / (len(sketch.channels) or 1)
         exact = whole and _exact(deployment, sketch, (last.time - first.time) / turns, turns)
-        return cls(exact, turn_s * max(len(sketch.trips) / 2.5 / (len(sizes) or 1), 1), rounds / turns, last.time / rounds)
+        return cls(
+            exact, turn_s * max(len(sketch.trips) / 2.5 / (len(sizes) or 1), 1), rounds / turns, last.time / rounds
+        )
 
 
 def _exact(deployment: Deployment, sketch: Opening, turn_time: float, turns: float) -> bool:
@@ -55,7 +57,10 @@ def _exact(deployment: Deployment, sketch: Opening, turn_time: float, turns: flo
     # How many messages a channel can have under way: a relay passes on the actions of many.
     at_once = 2 if setup.neighbours or setup.schedule.overlaps else 1
     at_once *= len(setup.step_times) if turns > 2 and setup.neighbours else 1
-    window, unseen = min(INITIAL_WINDOW, (layout.window or inf) // SEGMENT_BYTES), max(sketch.largest.values(), default=0)
+    window, unseen = (
+        min(INITIAL_WINDOW, (layout.window or inf) // SEGMENT_BYTES),
+        max(sketch.largest.values(), default=0),
+    )
     packets, wire, room = Counter[int](), dict.fromkeys(range(len(rates)), 0.0), dict[int, float]()
     for channel in sketch.channels:
         size = sketch.largest.get((channel.source, channel.target), unseen)

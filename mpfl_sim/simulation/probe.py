@@ -1,17 +1,21 @@
 """An opening by packets. It is played only as far as it is asked about, and ends once it has shown enough."""
 
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Sequence
 from math import isclose
+from operator import attrgetter
 
 import numpy as np
 
 from mpfl_sim.network.corrected import Cycles, Pair, Trip
 from mpfl_sim.network.transports import PACKET
 from mpfl_sim.scenario.deployment import Deployment
-from mpfl_sim.simulation.opening import Opening, on
+from mpfl_sim.simulation.opening import Mark, Opening, on
 
 # Turns. With drops, rounds wander and the first few dozen are not typical.
 FEWEST_TURNS, MOST_TURNS = 40, 640
+_FIRST_SHARE = 0.2  # of the budget, where the timing is random: one timeline's luck says little of the others'
 _STEADY = 0.01  # the most by which the pace of the last two quarters may differ
 
 
@@ -24,7 +28,7 @@ class Probe:
     def __init__(self, deployment: Deployment, gradients: float, budget_s: float, reserve_s: float) -> None:
         self.opening, self.over = Opening(on(PACKET, deployment), 0, gradients), False
         self._budget_s, self._reserve_s, self._look_at = budget_s, reserve_s, FEWEST_TURNS
-        self._random, layout = deployment.random, self.opening.layout
+        self._random, self._last_event_at, layout = deployment.random, deployment.last_event_at, self.opening.layout
         self.restless = layout.lossy or any(link.trace for link in layout.access_links)
 
     def _advance(self) -> None:
@@ -33,13 +37,29 @@ class Probe:
             self.over = True
         elif len(marks := opening.marks) > 1 and 2 * marks[-1].work_s - marks[-2].work_s > budget_s:
             self.over = True  # half a round would be wasted
-        elif opening.turns >= self._look_at:
+        elif self._random and opening.turns > 2 and opening.work_s > budget_s * _FIRST_SHARE:
+            self.over = True
+        elif self._turns(self._calm) >= self._look_at:
             self._look_at *= 2
             self.over = self._look_at > (MOST_TURNS / 4 if self._random else MOST_TURNS) or self._steady()
 
-    def _steady(self) -> bool:
+    @property
+    def _calm(self) -> int:
+        """The first round that ended after the last scripted event."""
+        return bisect_left(self.opening.marks, self._last_event_at, key=attrgetter("time"))
+
+    def _turns(self, since: int) -> float:
         marks = self.opening.marks
-        half, middle, end = (marks[(len(marks) - 1) * quarters // 4] for quarters in (2, 3, 4))
+        arrivals = marks[-1].arrivals - marks[since].arrivals if since < len(marks) else 0
+        return arrivals / (len(self.opening.channels) or 1)
+
+    def _mark(self, quarters: int) -> Mark:
+        """So far through the rounds since the last event."""
+        marks, calm = self.opening.marks, self._calm
+        return marks[calm + (len(marks) - 1 - calm) * quarters // 4]
+
+    def _steady(self) -> bool:
+        half, middle, end = map(self._mark, (2, 3, 4))
         if self.restless or end.drops > half.drops:
             return False
         before = (middle.time - half.time) * (end.arrivals - middle.arrivals)
@@ -58,14 +78,15 @@ class Probe:
         return self.opening
 
     def cycles(self) -> Cycles | None:
-        """Each channel's trips in the later half of the rounds. None unless each has some."""
-        marks = (opening := self.play()).marks
-        if len(marks) < 2:
+        """Each channel's trips in the later half of the rounds since the last event. None if those are too few."""
+        opening, later = self.play(), defaultdict(list)
+        if self._turns(self._calm) < (FEWEST_TURNS / 2 if self._last_event_at else 1):
             return None
-        later: dict[Pair, list[Trip]] = {(channel.source, channel.target): [] for channel in opening.channels}
-        for trip in opening.trips[marks[(len(marks) - 1) // 2].arrivals :]:
+        for trip in opening.trips[self._mark(2).arrivals :]:
             later[trip.pair].append(trip)
-        return {pair: _period(trips) for pair, trips in later.items()} if all(later.values()) else None
+        if len(later) < len(opening.channels) and not self._last_event_at:  # an event may have silenced some
+            return None
+        return {pair: _period(trips) for pair, trips in later.items()}
 
 
 def _period(trips: Sequence[Trip]) -> Sequence[Trip]:

@@ -30,8 +30,7 @@ class Direction:
     held_in_core: bool = False  # whether its second link stands for its host's interface
     loss: float = 0.0
     seeded: bool = False
-    # The messages under way, in order, each with its latency and with how long each link had been busy at its start.
-    carrying: list[tuple[Message, float, list[float]]] = field(default_factory=list)
+    carrying: list[tuple[Message, float]] = field(default_factory=list)  # in order, each with its latency
 
 
 class Packets(Transport):
@@ -54,7 +53,7 @@ class Packets(Transport):
         for direction in (flow, flow.opposite):
             if loss != direction.loss:
                 self._set_loss(direction, loss)
-        flow.carrying.append((message, latency, self._busy(flow)))
+        flow.carrying.append((message, latency))
         self.engine.order(WRITE, flow.number, message.size)
 
     def _connect(self, source: int, target: int) -> Direction:
@@ -74,8 +73,7 @@ class Packets(Transport):
         access = max(latency - route.latency, 0.0)
         if route.links != flow.links:
             self._set_links(flow, route.links)
-            flow.carrying = [(earlier, own, self._busy(flow)) for earlier, own, _ in flow.carrying]
-            for earlier, _, _ in flow.carrying:
+            for earlier, _ in flow.carrying:
                 earlier.route = route
         self._set_delays(flow, access)
         flow.timed_for = route, latency
@@ -114,18 +112,11 @@ class Packets(Transport):
             route["random"] = stream(*self.layout.seed_and_trial, flow.source, purpose).integers(2**63)
         flow.loss, flow.seeded, route["loss"] = loss, True, loss
 
-    def _busy(self, flow: Direction) -> list[float]:
-        busy = self.engine.busy
-        return [busy.item(self.links[link]) for link in flow.links]
-
     def _arrived(self, flow: Direction) -> None:
-        """What is not put down to its busiest link counts as latency: slow start and timeouts do."""
         if not flow.carrying:  # its connection was cut at this very instant
             return
-        message, latency, before = flow.carrying.pop(0)
-        transfer = max(now - then for now, then in zip(self._busy(flow), before, strict=True))
-        seconds = self.conditions.time_online([flow.source, flow.target], message.sent_at, self.clock.now)
-        message.latency = max(seconds - transfer, message.latency + latency)
+        message, latency = flow.carrying.pop(0)
+        message.latency += latency
         message.wire += self.engine.take_overhead(flow.number)
         for link in flow.links:
             if counts := self.engine.take_queue_counts(self.links[link]):
@@ -140,7 +131,7 @@ class Packets(Transport):
     def conditions_changed(self) -> None:
         """A connection that is cut is closed. What is left of its messages goes on a new one."""
         blocks, gone = self.conditions.blocks, self.conditions.gone
-        cut = [flow for flow in self.flows.values() if flow.target in gone or any(blocks(m) for m, *_ in flow.carrying)]
+        cut = [flow for flow in self.flows.values() if flow.target in gone or any(blocks(m) for m, _ in flow.carrying)]
         closed = list(dict.fromkeys(direction for flow in cut for direction in (flow, flow.opposite)))
         for flow in closed:
             del self.flows[flow.source, flow.target]
@@ -151,7 +142,7 @@ class Packets(Transport):
                 first.wire += self.engine.take_overhead(flow.number)
         for flow in closed:
             carrying, flow.carrying = flow.carrying, []
-            for message, latency, _ in carrying:
+            for message, latency in carrying:
                 if not blocks(message):
                     self.carry(message, latency)
 
@@ -164,11 +155,4 @@ class Packets(Transport):
     def state(self) -> tuple[float, ...] | None:
         if self.layout.lossy or self.conditions.traces or not self.engine.worth_a_snapshot():
             return None
-        flows = list(self.flows.values())
-        busy = (
-            now - then
-            for flow in flows
-            for _, _, before in flow.carrying
-            for now, then in zip(self._busy(flow), before, strict=True)
-        )
-        return *self.engine.state([flow.number for flow in flows]), *busy
+        return self.engine.state([flow.number for flow in self.flows.values()])

@@ -36,7 +36,6 @@ class Ideal(Transport):
 
     def carry(self, message: Message, latency: float) -> None:
         plan = message.route.plan or self.plan(message)
-        message.latency += latency
         start = self.clock.now + latency
         if self._lines:
             self._lines.join(message)

@@ -38,7 +38,7 @@ class Opening(Recorder):
         self, deployment: Deployment, trial: int = 0, gradients: float = 1.0, carrier: Carrier | None = None
     ) -> None:
         self.clock = Clock()
-        super().__init__(Timeline(), self.clock, 0)
+        super().__init__(Timeline(), self.clock)
         self.marks: list[Mark] = []
         self.trips: list[Trip] = []  # in the order of their arrival
         self.by_channel: defaultdict[Pair, list[Trip]] = defaultdict(list)

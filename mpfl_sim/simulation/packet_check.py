@@ -12,7 +12,6 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import pairwise
 from threading import RLock
-from typing import Any
 from weakref import WeakKeyDictionary
 
 from mpfl_sim.network.corrected import Corrected, Correction, Cycles, Guide, Pair, Trip
@@ -31,7 +30,19 @@ from mpfl_sim.simulation.probe import Probe
 BUDGET_S = 5.0  # of one core
 _MOST_PHASES, _MOST_KEPT = 4, 12
 _FEW_ROUNDS = 1000  # a longer budget of rounds does not bear on the check
-_UNTIMED = ("name", "stop", "output", "trials", "precision", "variants", "sweep", "cost", "algorithm", "events")
+_UNTIMED = (
+    "name",
+    "stop",
+    "output",
+    "trials",
+    "draws",
+    "precision",
+    "variants",
+    "sweep",
+    "cost",
+    "algorithm",
+    "events",
+)
 Phase = tuple[ScriptedEvent, ...]  # the changes to the network that are in force
 
 _checks: OrderedDict[Hashable, "PacketCheck"] = OrderedDict()
@@ -162,10 +173,13 @@ class PacketCheck:
             self.correction(time)
         return self.corrections
 
-    def describe(self, rounds: float) -> dict[str, Any] | None:
+    def work_s(self, rounds: float) -> float:
+        """Roughly what so many rounds cost in packets, whoever has paid for them."""
+        marks = self.opening(rounds).marks[: math.ceil(rounds) + 1]
+        return min(marks[-1].work_s * (1 if self.followed else 8), self._budget_s) if marks else self._budget_s
+
+    def describe(self, rounds: float) -> dict[str, float] | None:
         """Of a run that had so many rounds: those that packets played, and their time over the formula's."""
-        if not self.used:
-            return None
         marks = self.opening(rounds).marks
         whole = self._whole if self.followed else self._in(self._phases[2][self._phases[1][0]])
         formula, last = Opening(whole, 0, self.gradients), min(len(marks) - 1, int(rounds))
@@ -235,5 +249,5 @@ def _teach(corrections: dict[int, Correction], model: Model) -> Deployment:
 
 def taught(model: Model) -> Model:
     """With the corrections of its random timing on board, so that no other process need play packets for it."""
-    check = check_of(model.deployment) if model.deployment.random else None
+    check = check_of(model.deployment) if model.deployment.random and model.learning.timing_is_blind else None
     return model.redeployed(partial(_teach, check.learn_all())) if check and check.used else model

@@ -15,7 +15,7 @@ def length_warnings(model: Model) -> list[Note]:
     if not model.scenario.network.kind.packets:
         return []
     stop, budget, need = model.scenario.stop, model.stop.rounds, Need.of(model.deployment)
-    each = need.turn_s / need.turn_rounds * (model.trials if model.own_timelines else 1)
+    each = need.turn_s / need.turn_rounds * (model.stop.trials or 8 if model.own_timelines else 1)
     prediction = None if model.learning.searched else predict(model)
     needed = prediction.rounds_to(stop.epsilon) if prediction and stop.epsilon else None
     rounds = min(needed or budget, budget)

@@ -16,6 +16,7 @@ from mpfl_sim.base.timeline import Recorder, Timeline
 from mpfl_sim.network.clock import Clock
 from mpfl_sim.network.network import Network
 from mpfl_sim.report.contents import KINDS
+from mpfl_sim.scenario.deployment import Deployment
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.timing import Timing
 
@@ -217,10 +218,10 @@ def test_a_lost_acknowledgement_does_not_lengthen_the_round_trip():
 )
 def test_a_timeline_that_repeats_is_replayed_to_the_same_result(segments, changes, monkeypatch):
     steady = scenario(segments, 2, players__step_time="400 ms", stop__rounds=1500, **changes)
-    timing = Timing(Model(steady))
+    timing = Timing(Model.of(steady).deployment)
     assert sum(len(chunk.rounds) for chunk in timing) == 1501 and timing.replicas[0].round < 1100
     replayed = mpfl_sim.simulate(steady)
-    monkeypatch.setattr(Model, "may_repeat", False)
+    monkeypatch.setattr(Deployment, "may_repeat", False)
     simulated = mpfl_sim.simulate(steady)
     for table in ("history", "players", "links"):
         pd.testing.assert_frame_equal(getattr(replayed, table), getattr(simulated, table), rtol=1e-9)

@@ -104,6 +104,32 @@ def packets(scratch: Path) -> None:
         print(f"Links of {rate:29} {1e3 * seconds / 160:.3f} ms{target}")
 
 
+def default(scratch: Path) -> None:
+    """The default transport, once compiled"""
+    for name in ("wan", "backbone"):
+        mpfl_sim.simulate(mpfl_sim.load(name, {"stop.rounds": 2}))
+    runs = {name: mpfl_sim.load(name) for name in ("wan", "backbone", "companies", "phones")}
+    runs["mobile, 100 trials"] = mpfl_sim.load("mobile", {"trials": 100})
+    runs["6.4 GB a round"] = mpfl_sim.load(workloads.hospitals())
+    runs["The same, with loss"] = mpfl_sim.load(workloads.hospitals(), {"network.loss": 1e-4})
+    for label, scenario in runs.items():
+        both = scenario, mpfl_sim.load(scenario, {"network.packet_check": False})
+        ours, formula = (measure.timed(lambda own=own: mpfl_sim.simulate(own, jobs=1)) for own in both)
+        print(f"{label:38} {ours:5.1f} s of CPU, and the formula alone {formula:4.1f} (target 10 s more, or 1.3×)")
+    for name in ("robots", "lan", "paper"):
+        for label, fresh in ((f"run {name}", False), ("and its first run", True)):
+            seconds = []
+            for transport in ("tcp", "ideal"):
+                env = os.environ | {"NUMBA_CACHE_DIR": str(scratch / name / transport)} if fresh else None
+                arguments = "run", name, "--set", f"network.transport={transport}"
+                seconds.append(median(measure.command_seconds(*arguments, env=env) for _ in range(1 if fresh else 5)))
+            print(f"{label:38} {seconds[0]:5.1f} s, {seconds[0] / seconds[1]:.2f}× that on ideal links (target 1.2×)")
+    for name in ("backbone", "clouds", "companies"):
+        print(f"{'compare ' + name:38} {measure.command_seconds('compare', name, '--jobs', '2'):5.1f} s (target 30)")
+    seconds = measure.command_seconds("explore", "wan", "--jobs", "2", "--out", str(scratch / "page"))
+    print(f"{'explore wan':38} {seconds:5.1f} s (target 60)")
+
+
 def scale(scratch: Path) -> None:
     """Against ourselves"""
     small, large = workloads.fleet(100)[0], workloads.fleet(10_000)[0]
@@ -165,7 +191,8 @@ def startup(scratch: Path) -> None:
 
 
 SECTIONS = {
-    section.__name__: section for section in (studies, steps, messages, packets, scale, growth, memory, startup)
+    section.__name__: section
+    for section in (studies, steps, messages, packets, default, scale, growth, memory, startup)
 }
 
 if __name__ == "__main__":

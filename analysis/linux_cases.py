@@ -28,7 +28,7 @@ CASES = [
     *(case for case in _read("linux-hosts.json") if case["set"] == "host"),
     *_read("linux.json"),
 ]
-TRANSPORTS = ("packet", "tcp", "ideal")
+TRANSPORTS = ("packet", "tcp", "formula", "ideal")  # "formula" is tcp without its packet check
 TRUTHS = {"clouds": "clouds", "host": "hosts"}  # by set. The other sets have a modem's queue on every uplink
 
 
@@ -41,7 +41,7 @@ def scenario(case: Case, transport: str) -> dict[str, Any]:
         "algorithm": {"local_steps": case["tau"]},
         "server": {},
         "players": {key: [f"{p[name]} {units[name.split('_')[-1]]}" for p in players] for key, name in columns.items()},
-        "network": {"transport": transport},
+        "network": {"packet_check": False} if transport == "formula" else {"transport": transport},
         "stop": {"rounds": max(case["rounds"], 1)},
     }
     for link in ("uplink", "downlink"):

@@ -12,8 +12,11 @@ os.environ.update(ONE_THREAD)  # before numpy loads
 
 from kit import PLUGIN, PLUGIN_SCENARIO
 
+from mpfl_sim.base import compiled
+from mpfl_sim.base.documents import bundled
 from mpfl_sim.evaluation.workers import Workers, run_here
 from mpfl_sim.learning.algorithm import Algorithm
+from mpfl_sim.scenario import loading
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would ignore Ctrl-C
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
@@ -27,6 +30,33 @@ def in_this_process():
         patch.setattr(Workers, "count", 1)
         patch.setattr(Workers, "stream", lambda self, jobs: run_here(jobs))
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def ideal_links(request):
+    """A test's own scenario that names no transport gets ideal links, whose times can be worked out by hand.
+
+    Bundled scenarios keep the default, and so does all of a module that is marked `default_transport`.
+    """
+    parse, kept = loading._parse, {f"{name}.toml" for name in bundled()}
+
+    def pinned(document, changes, source, folder):
+        network = document.get("network", {})
+        if source not in kept and isinstance(network, dict) and "transport" not in network:
+            document = document | {"network": network | {"transport": "ideal"}}
+        return parse(document, changes, source, folder)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.node.get_closest_marker("default_transport"):
+            patch.setattr(loading, "_parse", pinned)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def quiet_compiler(request, monkeypatch):
+    """No test's output may depend on whether it is the first to need some compiled code."""
+    if request.module.__name__ != "test_compiled":
+        monkeypatch.setattr(compiled, "_announce", lambda: None)
 
 
 @pytest.fixture(scope="session")

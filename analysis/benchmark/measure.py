@@ -13,7 +13,7 @@ import numpy as np
 from numpy_loop import PLAYERS, pearl_sgd
 
 import mpfl_sim
-from mpfl_sim.scenario.model import Model
+from mpfl_sim.scenario.deployment import Deployment
 
 # getrusage would report the parent's peak where that is higher.
 _PEAK = """
@@ -44,7 +44,7 @@ def seconds_a_round(scenario: dict, rounds: int) -> float:
 
 def seconds_a_simulated_round(scenario: dict, rounds: int) -> float:
     """A steady timeline would otherwise be replayed, which says nothing of the cost of a message."""
-    with patch.object(Model, "may_repeat", False), patch.object(Model, "replies_repeat", False):
+    with patch.object(Deployment, "may_repeat", False), patch.object(Deployment, "replies_repeat", False):
         return seconds_a_round(scenario, rounds)
 
 

@@ -6,12 +6,15 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 
+IDEAL = {"transport": "ideal"}  # what SimGrid, the NumPy loop and the first release are raced on
+
 
 def paper(local_steps: int, jitter: bool = False) -> dict:
     latencies = [f"{ms} ms" for ms in (10, 20, 30, 40, 50)]
     jittery = [{"distribution": "lognormal", "median": median, "sigma": 0.2, "per": "use"} for median in latencies]
     return {
         "trials": 8,
+        "network": IDEAL,
         "algorithm": {"local_steps": local_steps, "batch": 10},
         "server": {"uplink": "100 Mbit/s", "downlink": "100 Mbit/s"},
         "players": {
@@ -39,6 +42,7 @@ def fleet(players: int, sites: int = 0) -> tuple[dict, dict]:
     keys = {"step_time": "step_time_s", "latency": "latency_s", "uplink": "uplink_bps", "downlink": "downlink_bps"}
     scenario = {
         "game": {"kind": "cournot", "players": players},
+        "network": IDEAL,
         "server": dict.fromkeys(("uplink", "downlink"), f"{server_bps} bit/s"),
         "players": {
             key: [f"{value} {'s' if column.endswith('_s') else 'bit/s'}" for value in columns[column]]
@@ -65,7 +69,7 @@ def _add_backbone(scenario: dict, rows: list[dict], sites: int, rng: np.random.G
         row["route_bps"] = [graph.edges[hop]["bps"] for hop in pairwise(row["route"])]
         row["route_latency_s"] += latencies[site]
     scenario["server"]["site"], scenario["players"]["site"] = 0, places
-    scenario["network"] = {
+    scenario["network"] = IDEAL | {
         "links": [
             {"source": a, "target": b, "latency": f"{link['latency']} s", "bandwidth": f"{link['bps']} bit/s"}
             for a, b, link in graph.edges(data=True)
@@ -93,6 +97,7 @@ def one_step(variant: str = "") -> dict:
     """The paper's game at τ = 1 with minibatches; with "full" gradients; or at τ = 20 with "jitter" in the steps."""
     scenario = {
         "trials": 8,
+        "network": IDEAL,
         "algorithm": {"batch": 10},
         "server": {"uplink": "100 Mbit/s", "downlink": "100 Mbit/s"},
         "players": {
@@ -117,6 +122,7 @@ def phones(trace: Path) -> dict:
     trace.write_text("".join(f"{ms}\n" for ms in np.repeat(np.arange(1, len(slots) + 1), slots)))
     return {
         "trials": 2,
+        "network": IDEAL,
         "game": {"kind": "cournot", "players": 500},
         "algorithm": {"local_steps": 5, "step_size": 0.01},
         "sync": {"kind": "deadline", "deadline": "3 s"},
@@ -137,6 +143,7 @@ def companies() -> dict:
     """Twelve companies on made-up intercontinental paths, under four schedules."""
     return {
         "game": {"players": 12, "coupling": 2.0},
+        "network": IDEAL,
         "algorithm": {"local_steps": 20, "batch": 10},
         "server": {"uplink": "10 Gbit/s", "downlink": "10 Gbit/s"},
         "players": {
@@ -153,4 +160,22 @@ def companies() -> dict:
             "deadline": {"sync.kind": "deadline", "sync.deadline": "600 ms"},
             "async": {"sync.kind": "async"},
         },
+    }
+
+
+def hospitals() -> dict:
+    """A hundred rounds of a model of 400 MB among eight hospitals, near and far: 6.4 GB a round."""
+    rates = [f"{mbit} Mbit/s" for mbit in (1000, 1000, 500, 1000, 300, 200, 1000, 100)]
+    return {
+        "game": {"kind": "personalized", "players": 8},
+        "algorithm": {"kind": "fedavg", "local_steps": 100},
+        "server": {"uplink": "5 Gbit/s", "downlink": "5 Gbit/s"},
+        "players": {
+            "latency": [f"{ms} ms" for ms in (6, 17, 9, 53, 50, 60, 75, 105)],
+            "step_time": "100 ms",
+            "uplink": rates,
+            "downlink": rates,
+            "action_size": "400 MB",
+        },
+        "stop": {"rounds": 100},
     }

@@ -21,6 +21,7 @@ from mpfl_sim.network.transport import Deliver
 
 Pair = tuple[int, int]  # a channel's source and target
 Cycles = Mapping[Pair, Sequence["Trip"]]
+_SAME = 1e-9  # of a time
 
 
 class Trip(NamedTuple):
@@ -61,9 +62,9 @@ class Guide:
         """That message of the channel, if the packets played it."""
         return None
 
-    def ended(self, now: float) -> bool:
-        """Whether the packets played nothing that sets out from now on."""
-        return True
+    def ends_at(self) -> float:
+        """The time up to which the packets played."""
+        return 0.0
 
     def cycles(self) -> Cycles | None:
         """The trips that each channel repeats from there on, if it may."""
@@ -119,9 +120,11 @@ class Corrected(Tcp):
         trip = self._guide.trip(pair, self._played[pair])
         self._played[pair] += 1
         if trip is None:
-            self._following = not self._guide.ended(self.clock.now)
+            self._following = self.clock.now < (end := self._guide.ends_at())
+            if self._following:  # it was still on its way when the packets ended
+                self._last_due[pair] = end * (1 + _SAME)
             return None
-        self._following = trip.bytes == message.bytes and isclose(trip.sent_at, message.sent_at, rel_tol=1e-9)
+        self._following = trip.bytes == message.bytes and isclose(trip.sent_at, message.sent_at, rel_tol=_SAME)
         return trip if self._following else None
 
     def drained(self, message: Message) -> None:

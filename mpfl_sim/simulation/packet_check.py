@@ -222,8 +222,9 @@ class Follower(Guide):
     def trip(self, pair: Pair, number: int) -> Trip | None:
         return self.check.trip(pair, number) if self.check.followed else None
 
-    def ended(self, now: float) -> bool:
-        return not self.check.followed or all(mark.time <= now for mark in self.check.opening().marks[-1:])
+    def ends_at(self) -> float:
+        marks = self.check.opening().marks if self.check.followed else []
+        return marks[-1].time if marks else 0.0
 
     def cycles(self) -> Cycles | None:
         return self.check.cycles if self.check.repeats else None

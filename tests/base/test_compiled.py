@@ -4,6 +4,8 @@ import runpy
 
 import pytest
 
+from mpfl_sim.base import compiled
+
 SOURCE = "from mpfl_sim.base.compiled import compiled\n\n@compiled\ndef scaled(x):\n    return {} * x\n"
 
 
@@ -18,6 +20,17 @@ def call(tmp_path, monkeypatch):
         return scaled(1), bool(scaled.stats.cache_hits)
 
     return call
+
+
+def test_compiling_is_announced_once_and_loading_never(call, tmp_path, caplog):
+    compiled._announce.cache_clear()
+    call()
+    (tmp_path / "small.py").write_text(SOURCE.format(30))
+    call()
+    assert [record.name for record in caplog.records if "Compiling" in record.message] == ["mpfl_sim"]
+    compiled._announce.cache_clear()
+    caplog.clear()
+    assert call() == (30, True) and not caplog.records
 
 
 def flip(data):

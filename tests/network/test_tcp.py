@@ -34,10 +34,15 @@ def test_a_window_bounds_the_rate_to_one_window_a_round_trip():
     assert run("100 MB", "10 Gbit/s", window="64 kB").history["time_s"][0] == approx(100e6 / 64e3 * 0.1, rel=0.01)
 
 
-@pytest.mark.parametrize("loss", [1e-4, 1e-2])
-def test_loss_gives_the_rate_of_mathis(loss):
-    rate = 1448 / 0.1 * (1.5 / loss) ** 0.5
-    assert run("1 GB", "10 Gbit/s", loss=loss).history["time_s"][0] == approx(1e9 / rate, rel=0.01)
+@pytest.mark.parametrize(("loss", "window"), [(1e-2, 12), (1e-3, 38), (1e-4, 187), (1e-5, 1054)])
+def test_loss_gives_the_mean_window_of_cubic(loss, window):
+    # RFC 9438, table 1, for a round trip of 0.1 s. Its first two rows are Reno's, with √1.5 rounded to 1.2.
+    assert run("10 GB", "10 Gbit/s", loss=loss).history["time_s"][0] == approx(1e10 / (1448 * window) * 0.1, rel=0.025)
+
+
+def test_slow_start_counts_as_transfer():
+    # Of 0.25 s and then 0.1 s, three one-way latencies are 0.15 s.
+    assert run(f"{70 * 1448} B", "unlimited").time_split["latency"] == approx(0.15 / 0.35)
 
 
 @pytest.mark.parametrize(("compute", "stalls"), [(0.1, 0), (0.4, 1), (0.7, 2), (10, 2)])

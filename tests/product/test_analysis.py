@@ -8,6 +8,8 @@ import pytest
 from kit import ROOT
 from pytest import approx
 
+pytestmark = pytest.mark.default_transport
+
 TAU = "algorithm.local_steps"
 
 

@@ -10,6 +10,8 @@ from mpfl_sim.cli import main
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.saving import SavedScenario
 
+pytestmark = pytest.mark.default_transport
+
 NAMES = list(bundled())
 
 

@@ -14,6 +14,8 @@ from mpfl_sim.learning.algorithm import Algorithm
 from mpfl_sim.protocols.schedules.base import Schedule
 from mpfl_sim.scenario import Scenario
 
+pytestmark = pytest.mark.default_transport
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

@@ -7,6 +7,8 @@ import pytest
 from kit import ROOT
 from pytest import approx
 
+pytestmark = pytest.mark.default_transport
+
 
 @pytest.fixture(scope="module", autouse=True)
 def on_path():
@@ -17,15 +19,16 @@ def on_path():
 
 @pytest.fixture(scope="module")
 def table(on_path):
-    return import_module("linux_cases").compare(("packet",))
+    return import_module("linux_cases").compare(("packet", "tcp"))
 
 
 @pytest.mark.parametrize(
     ("truth", "cases", "targets"),
     [("clouds", 6, [0.05, 0.12, 0.12]), ("hosts", 12, [0.01, 0.03, 0.08]), ("modems", 54, [0.01, 0.05, 0.15])],
 )
-def test_packets_give_the_real_times(table, truth, cases, targets):
-    errors = table[table["truth"] == truth]["error"]
+@pytest.mark.parametrize("transport", ["packet", "tcp"])
+def test_packets_and_the_default_give_the_real_times(table, transport, truth, cases, targets):
+    errors = table.query("truth == @truth and transport == @transport")["error"]
     assert len(errors) == cases and (errors.quantile([0.5, 0.9, 1]) <= targets).all()
 
 
@@ -37,7 +40,7 @@ def test_packets_give_the_kernels_times_under_loss(table):
 def test_the_formula_is_close_where_no_queue_overflows(on_path):
     cases = import_module("linux_cases")
     calm = [case for case in cases.CASES if case.get("dropped_packets") == 0 and not case["loss"]]
-    assert cases.compare(("tcp",), calm)["error"].median() <= 0.02
+    assert cases.compare(("formula",), calm)["error"].median() <= 0.02
 
 
 def test_validate_draws_and_concludes(table, tmp_path, capsys):

@@ -22,6 +22,8 @@ from mpfl_sim.scenario.scale import ScaleSpec
 from mpfl_sim.scenario.schema import FAMILIES, CostSpec, OutputSpec, Scenario, StopSpec
 from mpfl_sim.spec import Family, Spec
 
+pytestmark = pytest.mark.default_transport
+
 TEXT = (ROOT / "docs" / "scenario.md").read_text(encoding="utf-8")
 SECTIONS = {title.strip("`[]"): body for title, body in re.findall(r"^##+ (.*)\n((?:(?!##).*\n)*)", TEXT, re.M)}
 TABLES = FAMILIES | {

@@ -36,7 +36,7 @@ def test_a_window_bounds_the_rate_to_one_window_a_round_trip():
 
 @pytest.mark.parametrize(("loss", "window"), [(1e-2, 12), (1e-3, 38), (1e-4, 187), (1e-5, 1054)])
 def test_loss_gives_the_mean_window_of_cubic(loss, window):
-    # RFC 9438, table 1, for a round trip of 0.1 s. Its first two rows are Reno's, with √1.5 rounded to 1.2.
+    # RFC 9438 §5.1: 1.054 (0.1 s / p)^¾ segments, or Reno's 1.2 / √p where that is more.
     assert run("10 GB", "10 Gbit/s", loss=loss).history["time_s"][0] == approx(1e10 / (1448 * window) * 0.1, rel=0.025)
 
 

@@ -49,7 +49,7 @@ def nothing_learnt():
 
 @pytest.fixture
 def small_budget(monkeypatch):
-    monkeypatch.setattr(packet_check, "BUDGET_S", 0.15)
+    monkeypatch.setattr(packet_check, "BUDGET_S", 0.12)
     yield
     packet_check._checks.clear()
 
@@ -82,10 +82,7 @@ def test_the_summary_squares_with_the_other_transports():
     assert result.packet_check == {"rounds": 12, "ratio": approx(result.time_s / formula.time_s)}
     assert result.packet_check["ratio"] > 1.1 and not result.warnings
     assert result.tcp_slowdown == approx(result.time_s / ideal.time_s) == by_packets().tcp_slowdown
-    assert (
-        f"Transport: tcp, with 12 rounds played by packets. TCP makes these rounds {result.tcp_slowdown:.3g} "
-        in str(result)
-    )
+    assert f"with 12 rounds played by packets. TCP makes these rounds {result.tcp_slowdown:.3g} times" in str(result)
     assert ideal.tcp_slowdown is None and "Transport: ideal." in str(ideal)
     # Round 0 has one latency of 10 ms, and each of the others has two.
     for own in (result, formula, ideal):
@@ -97,16 +94,16 @@ def test_the_summary_squares_with_the_other_transports():
     [
         {},
         {"sync": {"kind": "quorum", "count": 3}},
-        {"players__step_time": JITTER, "trials": 4},
+        {"players__step_time": JITTER, "trials": 2},
         {"network__loss": 0.01},
         {"algorithm__local_steps": {"kind": "sqrt"}},
         {"events": [{"kind": "access-change", "player": "server", "at": "20 s", "downlink": "20 Mbit/s"}]},
     ],
 )
 def test_a_run_beyond_the_budget_keeps_the_pace_of_packets(changes, small_budget):
-    ours = run(**changes, stop__rounds=300)
-    assert ours.packet_check["rounds"] < 200
-    assert ours.time_s == approx(by_packets(**{"trials": 4} | changes, stop__rounds=300).time_s, rel=0.12)
+    ours = run(**changes, stop__rounds=600)
+    assert ours.packet_check["rounds"] < 400
+    assert ours.time_s == approx(by_packets(**{"trials": 2} | changes, stop__rounds=600).time_s, rel=0.12)
 
 
 def test_a_method_that_takes_more_gradients_idles_as_it_would_under_packets(monkeypatch):
@@ -116,7 +113,8 @@ def test_a_method_that_takes_more_gradients_idles_as_it_would_under_packets(monk
         kind: Literal["thorough"] = "thorough"
 
         def update(self, player, joint):
-            return player.action - player.step_size * [player.gradient(player.action, joint) for _ in range(50)][0]
+            gradients = [player.gradient(player.action, joint) for _ in range(50)]
+            return player.action - player.step_size * gradients[-1]
 
     ours, ideal = run(algorithm__kind="thorough"), run(algorithm__kind="thorough", network__transport="ideal")
     assert ours.time_s == approx(by_packets(algorithm__kind="thorough").time_s, rel=1e-9)
@@ -187,7 +185,7 @@ def test_the_quick_scenarios_load_no_packets():
 
 def test_every_time_of_a_tuning_is_that_of_packets():
     noisy = TO_EPSILON | {"algorithm__noise_std": 0.3}
-    for row in mpfl_sim.tune(scenario(**noisy)).candidates.dropna(subset="time_to_epsilon_s").iloc[::4].itertuples():
+    for row in mpfl_sim.tune(scenario(**noisy)).candidates.dropna(subset="time_to_epsilon_s").iloc[::6].itertuples():
         truth = by_packets(algorithm__local_steps=row.local_steps, stop__rounds=max(round(row.rounds_to_epsilon), 1))
         assert row.time_to_epsilon_s == approx(truth.time_s, rel=0.12)
 

@@ -15,6 +15,7 @@ from mpfl_sim.evaluation.forecast_step import MOST_ROUNDS, forecast_step, guess_
 from mpfl_sim.evaluation.retiming import ROUGH_SHARE, SEARCH_SHARE, checked_cost, needs_packets, retimed
 from mpfl_sim.evaluation.step_size import simulated_step
 from mpfl_sim.evaluation.ties import tied
+from mpfl_sim.results.goal import Goal
 from mpfl_sim.scenario import override
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.crossing import window
@@ -39,9 +40,10 @@ class Candidate(Estimate):
 def pick(candidates: Sequence[Candidate], objective: str) -> Candidate:
     """Ties go to the quicker, and then to the smaller τ."""
     near = [candidate for candidate in candidates if candidate.fits] or list(candidates)
+    slack = _SLACK if near[0].goal.to_epsilon else 1.0  # without an ε they are full runs
     for criterion in dict.fromkeys((objective, "time")):
         least = min(candidate.cost.of(criterion) for candidate in near)
-        near = [candidate for candidate in near if tied(candidate.cost.of(criterion), least, _SLACK)]
+        near = [candidate for candidate in near if tied(candidate.cost.of(criterion), least, slack)]
     return min(near, key=lambda candidate: (candidate.local_steps or math.inf, candidate.cost.of(objective)))
 
 
@@ -53,7 +55,12 @@ class Search:
         self._share = ROUGH_SHARE if evaluator.rough else SEARCH_SHARE
 
     def explore(self, start: int, finest: float = 1.1) -> list[Candidate]:
-        """`start` is a guess at τ, which the forecast is quick enough not to need. It tries ratios down to `finest`."""
+        """`start` is a guess at τ, which the forecast is quick enough not to need. It tries ratios down to `finest`.
+
+        Without an ε, fewer steps would always win. So the only candidate is a run as it stands.
+        """
+        if not self._base.stop.epsilon:
+            return [Candidate(**vars(self._evaluator.run(self._base, self._choice)), choice=self._choice)]
         if not obstacle(self._model(1)):
             found = self._climb(self._forecast, 1, 2, finest if len(self._base.game.start) <= 100 else 1.5)
             hopeless = not any(candidate.reached for candidate in found)  # further noise cannot help
@@ -133,6 +140,7 @@ class Search:
         return rounds * longer <= (stop.rounds or math.inf) and found.time * longer <= (stop.time or math.inf)
 
     def _candidate(self, found: Estimate, smooth_rounds: float) -> Candidate:
+        found = replace(found, goal=Goal.asked(self._base))
         return Candidate(**vars(found), choice=self._choice, smooth_rounds=smooth_rounds, fits=self._fits(found))
 
     def _forecast(self, local_steps: int | None, neighbour: Candidate | None) -> Candidate:

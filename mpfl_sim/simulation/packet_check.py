@@ -103,7 +103,8 @@ class PacketCheck:
             self._budget_s *= 2 / 3  # its phases may need as much again
         if whole.random and not whole.scenario.algorithm.timing_is_blind:
             self._budget_s /= 2  # its first messages go before its gradients are known
-        self.affordable = self.need.turn_s / 2 <= self._budget_s
+        # Round 0 is half a turn, and may be all that a run has. A search has no use for less than a further round.
+        self.affordable = self.need.turn_s * (0.5 if whole.packet_budget == 1 else 1.5) <= self._budget_s
 
     @property
     def used(self) -> bool:

@@ -86,13 +86,12 @@ class Record:
     spans: list[tuple] = field(default_factory=list)
     packet_check: dict[str, float] | None = None
 
-    def add(self, later: Self) -> Self:
+    def add(self, later: Self) -> None:
         self.timelines += later.timelines
         self.whole, self.explained = self.whole + later.whole, self.explained + later.explained
         self.verdicts, self.warnings = later.verdicts | self.verdicts, self.warnings | later.warnings
         self.histories += later.histories
         self.actions += later.actions
-        return self
 
 
 def play(

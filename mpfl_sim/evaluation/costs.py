@@ -114,3 +114,10 @@ def played_cost(deployment: Deployment, rounds: int, exactly: bool = True) -> Co
     whole = exactly or deployment.events or _longest_cycle(deployment)
     run = _Rehearsal(deployment, 0, MAX_ROUNDS, last=rounds if whole else min(rounds, _LONG_ROUNDS))
     return run.extend(rounds, run.time / 2)
+
+
+def rounds_time(deployment: Deployment, trial: int, rounds: int, most: int) -> float:
+    """Of one timeline. Past the `most` rounds it goes on at its pace, unless a scripted event may yet change that."""
+    played = rounds if deployment.scripted else min(rounds, most)
+    run = _Rehearsal(deployment, trial, max(played, 1))
+    return run.extend(rounds, run.time / 2).time

@@ -17,7 +17,9 @@ from mpfl_sim.evaluation.estimate import Cost, Estimate, Interval
 from mpfl_sim.evaluation.forecast_step import sure_forecast, with_forecast_step
 from mpfl_sim.evaluation.interrupt import stopping_on_interrupt
 from mpfl_sim.evaluation.precision import Tried, grow, refine, wants_precision
+from mpfl_sim.evaluation.retiming import ROUGH_SHARE
 from mpfl_sim.evaluation.step_size import search_step
+from mpfl_sim.evaluation.tcp_facts import with_tcp_facts
 from mpfl_sim.evaluation.timelines import Timelines
 from mpfl_sim.evaluation.workers import Job, Workers
 from mpfl_sim.results import Result
@@ -28,7 +30,8 @@ from mpfl_sim.scenario.trials import MOST_DRAWS, draws_that_fit
 from mpfl_sim.scenario.warnings import scenario_warnings
 from mpfl_sim.simulation.engine import Observer, Run, reporter, restarting
 from mpfl_sim.simulation.forecasting import forewarnings, predict
-from mpfl_sim.simulation.packet_check import length_warnings
+from mpfl_sim.simulation.packet_check import taught
+from mpfl_sim.simulation.packet_length import length_warnings
 from mpfl_sim.simulation.percentiles import width
 from mpfl_sim.simulation.record import Learnt, Record, play
 from mpfl_sim.simulation.stop_rule import StopRule
@@ -89,7 +92,7 @@ class Evaluator:
             return result.warned(shortfall)
 
         with in_source(model.scenario._source):
-            found = Estimate.of(restarting(simulate, model))
+            found = Estimate.of(restarting(lambda ran: with_tcp_facts(ran, simulate(ran)), model))
         return replace(found, learning=fingerprint(model.learning.tables | {"game": None, "stop": None}))
 
     def _on_timelines(
@@ -115,7 +118,7 @@ class Evaluator:
         interrupted = False
         try:
             if "interrupted" not in record.verdicts:
-                warnings = warnings + Timelines(model, record, self.workers, self.show, task).play()
+                warnings = warnings + Timelines(taught(model), record, self.workers, self.show, task).play()
         except KeyboardInterrupt:
             if not (interrupted := keep_on_interrupt):
                 raise
@@ -138,7 +141,9 @@ class Evaluator:
 
     def cost(self, deployment: Deployment, rounds: float, exactly: bool = True) -> Cost:
         """Of so many rounds, from the timing alone."""
-        return played_cost(deployment, int(rounds), exactly)
+        return played_cost(
+            deployment if exactly else replace(deployment, packet_budget=ROUGH_SHARE), int(rounds), exactly
+        )
 
     def estimate(
         self, model: Model, task: str = "", run: Task[Estimate] | None = None, pace: Estimate | None = None

@@ -22,13 +22,15 @@ from mpfl_sim.evaluation.forecast_step import (
     search_seed,
     trusted,
 )
+from mpfl_sim.evaluation.retiming import ROUGH_SHARE
 from mpfl_sim.learning.forecast import Forecaster
 from mpfl_sim.learning.fusion import Surrogate, fuse
 from mpfl_sim.learning.step_sizes import GridSearch
-from mpfl_sim.scenario import override
+from mpfl_sim.scenario import Scenario, override
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.engine import Run, replay_of, reporter, restarting
 from mpfl_sim.simulation.forecasting import barrier_forecaster
+from mpfl_sim.simulation.packet_check import with_budget
 from mpfl_sim.simulation.stop_rule import StopRule
 from mpfl_sim.simulation.timing import MOST_KEPT, Timing
 
@@ -56,6 +58,12 @@ class Runner:
         return run
 
 
+def _for_search(scenario: Scenario) -> Model:
+    """Packets bear on the best step only where the timing changes the iterates."""
+    model = Model.of(scenario)
+    return with_budget(model, 0.0 if model.same_on_any_network else ROUGH_SHARE)
+
+
 def simulated_step(model: Model, start: float, levels: int, progress: Progress) -> tuple[float, Attempt]:
     """The step that reaches ε soonest or, if none does, comes closest; and its run.
 
@@ -70,7 +78,7 @@ def simulated_step(model: Model, start: float, levels: int, progress: Progress) 
         4 if model.learning.own_method and model.random else ample_trials(model),
     )
     count = {"draws": min(model.draws, draws)} if model.own_timelines else {"trials": draws}
-    other = Model.of(override(scenario, {"seed": search_seed(scenario.seed), "stop.epsilon": epsilon} | count))
+    other = _for_search(override(scenario, {"seed": search_seed(scenario.seed), "stop.epsilon": epsilon} | count))
 
     def attempt(step: float, limit: float, seconds: float, make: Forecaster | None = None) -> Attempt:
         return race(other.with_step(step), partial(runner, make=make), min(limit, model.stop.rounds), seconds)
@@ -141,7 +149,7 @@ def _walk(
 
 def _grid_step(model: Model, values: Sequence[float], progress: Progress) -> tuple[float, Note | None]:
     changes, runner = {"seed": search_seed(model.scenario.seed), "stop.epsilon": None}, Runner(progress)
-    other = Model.of(override(model.scenario, changes))
+    other = _for_search(override(model.scenario, changes))
 
     def mean_error(model: Model) -> float:
         count = 1 if model.timelines_share_rounds else sampled_timelines(model)

@@ -1,12 +1,13 @@
 """TCP on a persistent connection, as a correction to the fluid model. No constant is fitted.
 
 It adds headers, the store-and-forward of one packet, the stalls of slow start, and the restart of an idle window
-(RFC 5681). Random loss bounds the window at √(3 / 2p) segments (Mathis, Semke, Mahdavi and Ott, 1997), and costs each
-message its expected recovery (Cardwell, Savage and Anderson, 2000). Queues are not modelled.
+(RFC 5681). Random loss bounds the window by the congestion control's law, and costs each message its expected
+recovery (Cardwell, Savage and Anderson, 2000). Queues are not modelled.
 """
 
 import math
 
+from mpfl_sim.network.laws import cubic_window
 from mpfl_sim.network.linux import HEADER_BYTES, INITIAL_WINDOW, LEAST_MARGIN_S, SEGMENT_BYTES
 
 
@@ -26,10 +27,10 @@ def recovery_time(segments: float, window: float, loss: float, cycle: float, tim
 class Connection:
     """One direction of one connection. Its window lasts from message to message."""
 
-    __slots__ = ("_cycle", "_excess", "_last_sent", "_limit", "_longest", "_restarts", "_under_way", "_window")
+    __slots__ = ("_cycle", "_excess", "_last_sent", "_limit", "_longest", "_under_way", "_window", "restarts")
 
     def __init__(self, window_bytes: float, restarts: bool, round_trip: float) -> None:
-        self._limit, self._restarts = window_bytes / SEGMENT_BYTES, restarts
+        self._limit, self.restarts = window_bytes / SEGMENT_BYTES, restarts
         self._window, self._cycle = float(INITIAL_WINDOW), round_trip
         self._under_way, self._last_sent, self._longest = 0, math.inf, 0
         # The timeout starts at three round trips (RFC 6298). Its excess over the floor fades with each window sent.
@@ -46,7 +47,7 @@ class Connection:
 
         `rate` is the route's slowest link, and `forwarding` the seconds a byte takes over all the others.
         """
-        if self._restarts and not self._under_way and now > self._last_sent:
+        if self.restarts and not self._under_way and now > self._last_sent:
             halvings = math.ceil((now - self._last_sent) / self._timeout) - 1
             # In whole segments, as in Linux. A fraction would creep up to a message's size, and reach it by round-off.
             halved = math.floor(self._window * 0.5**halvings) if halvings else self._window
@@ -57,7 +58,7 @@ class Connection:
         packet = min(size, SEGMENT_BYTES) + HEADER_BYTES
         delay = packet * forwarding
         self._cycle = cycle = round_trip + delay + packet / rate  # from a packet's leaving to its acknowledgement
-        largest = min(self._limit, math.sqrt(1.5 / loss)) if loss else self._limit
+        largest = min(self._limit, cubic_window(loss, cycle)) if loss else self._limit
 
         window, left, windows = min(self._window, largest), float(segments), 1
         while window < left and window < largest:
@@ -68,7 +69,7 @@ class Connection:
             delay += recovery_time(segments, min(segments, largest), loss, cycle, self._timeout)
         self._excess *= 0.75 ** (windows - first)
         # Where windows decay, it matters that one grows no further than twice what is sent in it.
-        useful = max(self._window, 2 * segments) if self._restarts else math.inf
+        useful = max(self._window, 2 * segments) if self.restarts else math.inf
         self._window = min(self._window + segments, largest, useful)
 
         if left <= largest or largest * packet / rate >= cycle:
@@ -84,7 +85,7 @@ class Connection:
 
     def state(self, now: float) -> tuple[float, ...]:
         """A window beyond every message acts as any other such does. So does a pause that takes it to its floor."""
-        if not self._restarts:
+        if not self.restarts:
             return min(self._window, self._longest), self._excess
         idle = min(now - self._last_sent, self._timeout * (1 + math.log2(self._window)))
         return self._window, self._excess, self._cycle, self._under_way, idle

@@ -7,6 +7,8 @@ import pytest
 from kit import ROOT
 from pytest import approx
 
+pytestmark = pytest.mark.default_transport
+
 
 @pytest.fixture(scope="module", autouse=True)
 def on_path():
@@ -20,22 +22,31 @@ def table(on_path):
     return import_module("linux_cases").compare(("packet", "tcp"))
 
 
-def test_packets_give_the_kernels_times(table):
-    errors = table.query("transport == 'packet' and kind != 'loss'")["error"]
-    assert (errors.quantile([0.5, 0.9, 1]) <= [0.01, 0.05, 0.15]).all()
-    lossy = table.query("transport == 'packet' and kind == 'loss'")
+@pytest.mark.parametrize(
+    ("truth", "cases", "targets"),
+    [("clouds", 6, [0.05, 0.12, 0.12]), ("hosts", 12, [0.01, 0.03, 0.08]), ("modems", 54, [0.01, 0.05, 0.15])],
+)
+@pytest.mark.parametrize("transport", ["packet", "tcp"])
+def test_packets_and_the_default_give_the_real_times(table, transport, truth, cases, targets):
+    errors = table.query("truth == @truth and transport == @transport")["error"]
+    assert len(errors) == cases and (errors.quantile([0.5, 0.9, 1]) <= targets).all()
+
+
+def test_packets_give_the_kernels_times_under_loss(table):
+    lossy = table.query("truth == 'loss'")
     assert (lossy["error"] <= 0.15 + 2 * lossy["standard_error"]).all()
 
 
-def test_the_formula_is_close_without_drops(table):
-    calm = table.query("transport == 'tcp' and kind == 'no drops'")
-    assert calm["error"].median() <= 0.02
+def test_the_formula_is_close_where_no_queue_overflows(on_path):
+    cases = import_module("linux_cases")
+    calm = [case for case in cases.CASES if case.get("dropped_packets") == 0 and not case["loss"]]
+    assert cases.compare(("formula",), calm)["error"].median() <= 0.02
 
 
 def test_validate_draws_and_concludes(table, tmp_path, capsys):
     validate = import_module("validate")
     import_module("common").show("validate", table, validate.draw, validate.conclude, tmp_path)
-    assert "packet, 50 cases without loss" in capsys.readouterr().out
+    assert "packet, 6 real paths" in capsys.readouterr().out
 
 
 def test_the_testbeds_players_take_the_simulators_rounds():

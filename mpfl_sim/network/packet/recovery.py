@@ -7,9 +7,10 @@ import numpy as np
 
 from mpfl_sim.base.compiled import part
 from mpfl_sim.network.packet import cubic
+from mpfl_sim.network.packet.bursts import size_bursts
 from mpfl_sim.network.packet.scoreboard import detect_losses, mark_acked, mark_oldest_lost, unmark_losses
 from mpfl_sim.network.packet.tables import NONE, Record, give_back
-from mpfl_sim.network.packet.timeouts import sample_rtt
+from mpfl_sim.network.packet.timeouts import sample_rtt, set_rto
 from mpfl_sim.network.packet.usage import current_ssthresh, may_grow
 
 CA_OPEN, CA_RECOVERY, CA_LOSS = range(3)  # a sender's `state`
@@ -85,7 +86,7 @@ def reordering_over(sender: Record, segments: np.ndarray, now: float) -> float:
     healthy = sender.state == CA_OPEN
     again = find_losses(sender, segments, now)
     if healthy and sender.state == CA_RECOVERY:
-        _reduce(sender, 1, False)
+        _reduce(sender, np.int64(1), np.False_)
     return again
 
 
@@ -134,6 +135,7 @@ def acknowledge(
     elif advanced and may_grow(sender):
         cubic.grow(sender, delivered, now)
         sender.cwnd_stamp = now
+    size_bursts(sender)
     return again
 
 
@@ -148,3 +150,4 @@ def time_out(sender: Record, segments: np.ndarray, now: float) -> None:
     sender.state, sender.high_seq, sender.tlp_high_seq = CA_LOSS, sender.snd_nxt, 0
     sender.cwnd, sender.cwnd_cnt, sender.cwnd_stamp = 1, 0, now
     sender.backoffs += 1
+    set_rto(sender)

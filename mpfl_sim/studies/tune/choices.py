@@ -8,20 +8,23 @@ from typing import Any, NamedTuple
 from mpfl_sim.base.errors import InputError, printable, quoted
 from mpfl_sim.base.notes import Note
 from mpfl_sim.evaluation.costs import sampled_cost
+from mpfl_sim.evaluation.estimate import Cost
 from mpfl_sim.evaluation.evaluator import Evaluator
 from mpfl_sim.evaluation.local_steps import Candidate
+from mpfl_sim.evaluation.retiming import ROUGH_SHARE, checked_cost, needs_packets
 from mpfl_sim.evaluation.ties import in_order
 from mpfl_sim.network.layout import MatrixCore, RoutedCore
 from mpfl_sim.scenario import override
 from mpfl_sim.scenario.loading import merge
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.schema import value_list
+from mpfl_sim.simulation.packet_check import with_budget
 from mpfl_sim.studies.contest import SEARCHED, changed
 from mpfl_sim.studies.tune.methods import method_options
 from mpfl_sim.studies.values import as_cells
 
 MAX_CHOICES = 200
-_SHORTLIST, _SCREENED_ROUNDS, _SAMPLED_ROUNDS = 3, 1000, 16
+_LONG_LIST, _SHORTLIST, _SCREENED_ROUNDS, _SAMPLED_ROUNDS = 12, 3, 1000, 16
 
 
 class Choice(NamedTuple):
@@ -84,6 +87,12 @@ def _stand_in(evaluator: Evaluator, model: Model, best: Candidate) -> int | list
     return [max(round(seconds / (step.value or math.inf)), 1) for seconds, step in each]
 
 
+def _ranked(costs: dict[str, Cost], objective: str) -> list[str]:
+    """Of sites with one price, the quicker wins."""
+    order = in_order(costs, lambda site: costs[site].time)
+    return in_order(order, lambda site: costs[site].of("money")) if objective == "money" else order
+
+
 def shortlist_sites(
     evaluator: Evaluator, choice: Choice, best: Candidate, objective: str
 ) -> tuple[Choices, list[Note]]:
@@ -94,16 +103,21 @@ def shortlist_sites(
     scenario, local_steps, costs, faults = choice.model.scenario, _stand_in(evaluator, choice.model, best), {}, []
     barrier = {"sync": None, "algorithm.step_size": 1e-12} | ({SEARCHED[0]: local_steps} if local_steps else {})
     sites = set(map_sites(choice.model)) - {choice.model.deployment.sites[choice.model.game.players]}
+    models: dict[str, Model] = {}
     for site in sorted(sites):
         evaluator.show(f"Timing the server at {site}")
         try:
-            model = Model.of(override(scenario, barrier | {"server.site": site}))
-            costs[site] = sampled_cost(model, _SCREENED_ROUNDS if model.stop.epsilon else model.stop.rounds)
+            models[site] = model = Model.of(override(scenario, barrier | {"server.site": site}))
+            costs[site] = sampled_cost(
+                with_budget(model, 0.0), _SCREENED_ROUNDS if model.stop.epsilon else model.stop.rounds
+            )
         except InputError as error:
             faults.append(f"{quoted(site)}: {error.problem}")
-    order = in_order(costs, lambda site: costs[site].time)
-    if objective == "money":  # of sites with one price, the quicker wins
-        order = in_order(order, lambda site: costs[site].of("money"))
+    order = _ranked(costs, objective)[:_LONG_LIST]
+    if any(needs_packets(models[site], ROUGH_SHARE) for site in order):
+        evaluator.show("Timing the best sites by packets")
+        rounds = min(best.rounds, _SCREENED_ROUNDS)
+        order = _ranked({site: checked_cost(models[site], rounds, ROUGH_SHARE)[0] for site in order}, objective)
     shortlist = {}
     for site in order[:_SHORTLIST]:
         label, moved = ", ".join(filter(None, (best.choice, f"server.site = {site}"))), {"server.site": site}

@@ -5,7 +5,6 @@ from simpy.events import ProcessGenerator
 from mpfl_sim.network.clock import TIE
 from mpfl_sim.network.message import Message
 from mpfl_sim.protocols.protocol import Protocol
-from mpfl_sim.protocols.schedules.base import Schedule
 from mpfl_sim.protocols.server import Client, Cycle, Served, Server
 
 
@@ -29,8 +28,8 @@ class EagerClient(Client):
 class OverlapServer(Server):
     """A quick player's next action may come before this round has ended, and then waits for its own."""
 
-    def __init__(self, protocol: Protocol, schedule: Schedule, sends: str, aggregate_time: float) -> None:
-        super().__init__(protocol, schedule, sends, aggregate_time)
+    def __init__(self, protocol: Protocol) -> None:
+        super().__init__(protocol)
         self._current: dict[int, Message] = {}
         self._previous: dict[int, Message] = {}
         self._early: list[Message] = []

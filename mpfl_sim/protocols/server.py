@@ -12,7 +12,7 @@ from mpfl_sim.network.network import Network
 from mpfl_sim.protocols.node import Node, Player
 from mpfl_sim.protocols.protocol import Protocol, Setup
 from mpfl_sim.protocols.replies import Replies
-from mpfl_sim.protocols.schedules.base import Roster, Schedule
+from mpfl_sim.protocols.schedules.base import Roster
 
 Cycle = tuple[float, float, float]  # seconds of latency, transfer and compute
 # Between uploads that arrive together, the largest of each in turn. Only those whose cycles are alike go by number.
@@ -49,11 +49,11 @@ class Client(Player):
 class Server(Node):
     """A reply holds the number of its round."""
 
-    def __init__(self, protocol: Protocol, schedule: Schedule, sends: str, aggregate_time: float) -> None:
+    def __init__(self, protocol: Protocol) -> None:
         setup, count = protocol.setup, len(protocol.players)
         super().__init__(protocol.network, count)
-        self._protocol, self.schedule, self._aggregate_time = protocol, schedule, aggregate_time
-        self._replies = Replies(setup, sends, schedule.in_lockstep(count))
+        self._protocol, self.schedule, self._aggregate_time = protocol, setup.schedule, setup.aggregate_time
+        self._replies = Replies(setup, self.schedule.in_lockstep(count))
         rng = stream(setup.seed, setup.trial, count, "schedule")
         self.roster = Roster(count, self.network.conditions.offline, rng)
         self.needed = count  # round 0 waits for everyone
@@ -168,16 +168,16 @@ class Served(Protocol):
     _client: type[Client] = Client
     _server: type[Server] = Server
 
-    def __init__(self, network: Network, setup: Setup, schedule: Schedule, sends: str, aggregate_time: float) -> None:
+    def __init__(self, network: Network, setup: Setup) -> None:
         super().__init__(network, setup)
         self.players = [self._client(network, index, setup) for index in range(len(setup.step_times))]
-        self.server = self._server(self, schedule, sends, aggregate_time)
-        self.nodes = [*self.players, self.server, *self._between(schedule, sends)]
+        self.server = self._server(self)
+        self.nodes = [*self.players, self.server, *self._between()]
         for child, parent in setup.pairs:
             self.nodes[child].connect(self.nodes[parent])
             self.nodes[parent].connect(self.nodes[child])
 
-    def _between(self, schedule: Schedule, sends: str) -> list[Node]:
+    def _between(self) -> list[Node]:
         """The nodes between the players and the server."""
         return []
 
@@ -189,7 +189,7 @@ class Served(Protocol):
     def state(self) -> list[float] | None:
         roster, now = self.server.roster, self.clock.now
         memory, carried = self.server.schedule.memory(roster), self.network.transport.state()
-        if memory is None or carried is None:
+        if carried is None:
             return None
         state = [*memory, *carried, *roster.waiting]
         for node in self.nodes:

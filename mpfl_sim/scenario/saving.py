@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,9 +11,11 @@ from typing import Any, Self
 import tomli_w
 
 from mpfl_sim.base.documents import map_leaves
+from mpfl_sim.base.errors import InputError
 from mpfl_sim.base.files import InputFile
-from mpfl_sim.base.migration import STORED_INPUT
+from mpfl_sim.base.migration import FORMAT, STORED_INPUT, upgrade_scenario
 from mpfl_sim.base.store import INPUTS
+from mpfl_sim.inputs.tables import read_cells
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.network import SWITCHES
 from mpfl_sim.scenario.players import DEFAULTS
@@ -36,10 +39,20 @@ def without_code(document: dict[str, Any]) -> None:
             document["algorithm"][key] = value.tolist() if hasattr(value, "tolist") else repr(value)
 
 
+def upgrade_input(file: InputFile, format: int) -> InputFile:
+    """Before format 3, a `1,200` between semicolons that nothing decided was a decimal. A further 0 says so."""
+    with suppress(InputError):
+        if format < 3 and (cells := read_cells(file)).delimiter == ";" and len(cells.decimal_marks) != 1:
+            text = re.sub(r'(?m)((?:^|;)[\s"]*[+-]?[1-9]\d{0,2},\d{3})(?![\d.,])', r"\g<1>0", file.text)
+            return file if text == file.text else InputFile(file.name, text.encode())
+    return file
+
+
 @dataclass(frozen=True)
 class SavedScenario:
     text: str
     files: dict[str, bytes]  # by their paths in `text`, which hold a hash of the contents
+    format: int = FORMAT
 
     @classmethod
     def to_edit(cls, model: Model) -> Self:
@@ -54,10 +67,10 @@ class SavedScenario:
         files: dict[str, bytes] = {}
         store = partial(_store, files)
         scenario = model.scenario
-        stop = scenario.stop.model_copy(update={"rounds": model.training.rounds, "error": model.error})
+        stop = scenario.stop.model_copy(update={"rounds": model.stop.rounds, "error": model.training.measure.kind})
         document = to_document(scenario.model_copy(update={"trials": model.trials, "stop": stop}), store)
         without_code(document)
-        if "step_time" in model.fleet.defaulted:
+        if "step_time" in model.deployment.fleet.defaulted:
             document["players"]["step_time"] = str(DEFAULTS["step_time"])
         for key in SWITCHES if not scenario.network.kind.tcp else ():
             if key not in scenario.network.model_fields_set:  # spelt out, it would be warned of
@@ -70,15 +83,24 @@ class SavedScenario:
         return cls(tomli_w.dumps(document), files)
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: Path, format: int) -> Self:
         text = InputFile.read(path).text
         names = [name for name in STORED_INPUT.findall(text) if (path.parent / name).is_file()]
-        return cls(text, {name: InputFile.read(path.parent / name).data for name in names})
+        return cls(text, {name: InputFile.read(path.parent / name).data for name in names}, format)
 
     def document(self) -> dict[str, Any]:
         """The scenario as a dictionary that `load` takes, with the input files in place of their paths."""
 
         def restore(value: Any) -> Any:
-            return InputFile(Path(value).name, self.files[value]) if value in self.files else value
+            if value not in self.files:
+                return value
+            return upgrade_input(InputFile(Path(value).name, self.files[value]), self.format)
 
-        return map_leaves(restore, tomllib.loads(self.text))
+        return map_leaves(restore, upgrade_scenario(tomllib.loads(self.text), self.format))
+
+    def same_base(self, newer: Self) -> bool:
+        """Whether each point that two grids both have is the same scenario, apart from defaults that have changed."""
+        ours, theirs = (upgrade_scenario(tomllib.loads(side.text), self.format) for side in (self, newer))
+        variants, apart = ours.get("variants", {}), dict.fromkeys(("name", "sweep", "variants"))
+        kept = all(theirs.get("variants", {}).get(name) == changes for name, changes in variants.items())
+        return kept and ours | apart == theirs | apart

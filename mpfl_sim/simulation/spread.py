@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mpfl_sim.base.notes import Note
 from mpfl_sim.simulation.engine import Run
 from mpfl_sim.simulation.rare_delays import rare_delay_allowance
 
@@ -29,18 +30,18 @@ class Spread:
     @classmethod
     def of(cls, run: Run) -> "Spread":
         model, free = run.model, run.model.trials - 1
-        if not (run.ending == "reached" and run.crossing and model.own_timelines):
+        if not (run.ending == "reached" and run.rule.crossing and model.own_timelines):
             return cls()
-        fall = math.log(max(model.start_error / run.crossing.epsilon, 1))
+        fall = math.log(max(model.learning.start_error / run.rule.crossing.epsilon, 1))
         rare = rare_delay_allowance(run, fall)
         if not free:
             return cls(rare=rare)
         from scipy.special import chdtri, stdtrit
 
-        replicas, crossed = run.final.replicas, ~np.isnan(run.own_times)
-        times = np.where(crossed, run.own_times, replicas["round_at"])
-        if model.noisy:  # that scatters the round of a trial's crossing, which the t test on the errors covers
-            times /= np.where(crossed, run.own_rounds, replicas["round"]) + 1
+        replicas, crossed = run.final.replicas, ~np.isnan(run.rule.own_times)
+        times = np.where(crossed, run.rule.own_times, replicas["round_at"])
+        if model.learning.noisy:  # that scatters the round of a trial's crossing, which the t test on the errors covers
+            times /= np.where(crossed, run.rule.own_rounds, replicas["round"]) + 1
         deviation = float(times.std(ddof=1) / (times.mean() or 1))
         delay = fall * deviation**2 / 2
         margin = float(stdtrit(free, 0.975)) * deviation / math.sqrt(model.trials)
@@ -54,15 +55,16 @@ class Spread:
         ]
 
     @property
-    def warnings(self) -> list[str]:
-        warning = (
-            "The trials' times differ widely, and the slowest rule the mean error. So the time to ε is likely to be "
-            "optimistic. Raise trials or set precision, or quote the trials' own median."
+    def warnings(self) -> list[Note]:
+        if self.allowance > _WORTH_A_WARNING:
+            text = (
+                "The trials' times differ widely, and the slowest rule the mean error. So the time to ε is likely to "
+                "be optimistic. Raise trials or set precision, or quote the trials' own median."
+            )
+            return [Note("wide-trials", text)]
+        text = (
+            f"The delays have a heavy tail. Those too rare for these trials could make the time to ε "
+            f"{1 + self.rare:.1f} times as long, which its interval leaves out. Raise trials, or quote the trials' "
+            "own median."
         )
-        if self.rare > _RARE_WARNING and self.allowance <= _WORTH_A_WARNING:
-            return [
-                f"The delays have a heavy tail. Those too rare for these trials could make the time to ε "
-                f"{1 + self.rare:.1f} times as long, which its interval leaves out. Raise trials, or quote the trials' "
-                "own median."
-            ]
-        return [warning] * (self.allowance > _WORTH_A_WARNING)
+        return [Note("heavy-tail", text)] if self.rare > _RARE_WARNING else []

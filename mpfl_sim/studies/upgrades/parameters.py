@@ -1,23 +1,20 @@
-"""What can be upgraded, and the model that results."""
+"""What can be upgraded, and the deployment that results."""
 
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 from mpfl_sim.base.errors import name_players, quoted
-from mpfl_sim.base.looping_rate import Trace
 from mpfl_sim.network.backbone import Link
-from mpfl_sim.network.layout import Core, Layout, RoutedCore, Setting
+from mpfl_sim.network.layout import Layout, RoutedCore
 from mpfl_sim.protocols.events import AccessChange, Event, LinkChange
-from mpfl_sim.protocols.protocol import Setup
+from mpfl_sim.scenario.deployment import Deployment
 from mpfl_sim.scenario.model import Model
 
 _RATES = ("uplink", "downlink", "bandwidth")
 _BOTH_WAYS = (0, 1)
 _MOST_NAMED = 2  # links in a label
-_scaled_trace = lru_cache(maxsize=64)(Trace.scaled)
 
 
 class Parameter(NamedTuple):
@@ -30,7 +27,7 @@ class Parameter(NamedTuple):
 
     @classmethod
     def of_rate(cls, model: Model, link: int) -> "Parameter":
-        layout = model.first.layout
+        layout = model.layout
         if (node := layout.owner(link)) is not None:
             return cls("node", node, _RATES[layout.own_links(node).index(link)])
         routed = isinstance(layout.core, RoutedCore)
@@ -39,7 +36,7 @@ class Parameter(NamedTuple):
     @classmethod
     def of_hop(cls, model: Model, link: int, key: str) -> "Parameter":
         """Each direction of a backbone's link is a parameter, if it has its own value and no event sets both."""
-        layout = model.first.layout
+        layout = model.layout
         whole = cls("link", layout.backbone_link(link), key)
         if (place := whole._inline(model)) is not None:
             apart = getattr((model.scenario.network.links or ())[place], f"reverse_{key}") is not None
@@ -66,7 +63,7 @@ class Parameter(NamedTuple):
         if self.player(model) is not None:
             return [f"players.{self.key}[{self.number}]"]
         if self.owner == "node":
-            return [f"{list(model.hosts)[self.number - model.game.players]}.{self.key}"]
+            return [f"{list(model.deployment.hosts)[self.number - model.game.players]}.{self.key}"]
         if (place := self._inline(model)) is None:
             return [self.label(model)]
         names = self.key, f"reverse_{self.key}"
@@ -74,15 +71,15 @@ class Parameter(NamedTuple):
         return [f"network.links[{place}].{names[way]}" for way in self.ways if given or not way]
 
     def _events(self, model: Model) -> list[int]:
-        return [place for place, event in enumerate(model.events) if self in set_by(event, model.first.layout)]
+        return [place for place, event in enumerate(model.deployment.events) if self in set_by(event, model.layout)]
 
     def _hops(self, model: Model) -> tuple[Link, Link]:
-        assert isinstance(model.core, RoutedCore)
-        return model.core.backbone.both_ways(self.number)
+        assert isinstance(model.deployment.core, RoutedCore)
+        return model.deployment.core.backbone.both_ways(self.number)
 
     def _inline(self, model: Model) -> int | None:
         """The link's place in `network.links`, unless a file or a parallel link has a share in it."""
-        core, hop = model.core, self._hops(model)[0]
+        core, hop = model.deployment.core, self._hops(model)[0]
         assert isinstance(core, RoutedCore)
         for place, spec in enumerate(model.scenario.network.links or ()):
             if (ends := (core.site(spec.source), core.site(spec.target))) == (hop.source, hop.target):
@@ -100,8 +97,8 @@ class Parameter(NamedTuple):
         if self.owner == "link":
             return f"{self.key} of link {self.sites(model)}"
         player = self.player(model)
-        known = player is not None and (model.labels["name"][player] or model.sites[player])
-        return self._own_keys(model)[0] + f" ({known})" * bool(known)
+        known = player is not None and (model.deployment.labels["name"][player] or model.deployment.sites[player])
+        return self._own_keys(model)[0] + (f" ({known})" if known else "")
 
 
 def label(parameters: Iterable[Parameter], model: Model) -> str:
@@ -135,50 +132,17 @@ def set_by(event: Event, layout: Layout) -> dict[Parameter, float]:
     return {Parameter(*place, key): value for key, value in event if key in (*_RATES, "latency") and value}
 
 
-def _scaled(setting: Setting, factor: float) -> Setting:
-    """The very same draws, so that an upgrade is not confused with luck."""
-    draws = setting.draws and (factor * draw for draw in setting.draws)
-    trace = setting.trace and replace(setting.trace, trace=_scaled_trace(setting.trace.trace, factor))
-    return Setting(factor * setting.value, draws, trace)
-
-
-class Upgraded(Model):
-    """A model with some values bettered by a factor, whether they come from a key, a file, a draw or an event."""
-
-    def __init__(self, base: Model, parameters: frozenset[Parameter], factor: float) -> None:
-        vars(self).update(vars(base))
-        for cached in ("local_steps", "step_sizes", "_forwarding"):  # τ may depend on the step time
-            vars(self).pop(cached, None)
-        self._gains = {parameter: parameter.gain(factor) for parameter in parameters}
-        self.events = [self._event(event) for event in base.events]
-        self.core = self._core(base.core)
-        self.first = self.setup(0)
-        self.neighbours = base.neighbours and self._neighbours(self.first.layout)  # a tree follows the latencies
-
-    def _event(self, event: Event) -> Event:
-        given = set_by(event, self.first.layout).items()
-        return event.model_copy(update={at.key: type(value)(self._gains.get(at, 1) * value) for at, value in given})
-
-    def _core(self, core: Core) -> Core:
-        gains = {parameter: gain for parameter, gain in self._gains.items() if parameter.owner != "node"}
-        if not gains:
-            return core
-        if isinstance(core, RoutedCore):
-            backbone = core.backbone
-            for (_, number, key, ways), gain in gains.items():
-                backbone = backbone.scaled(number, ways, **{key: gain})
-            return RoutedCore(backbone)
-        core, (gain,) = copy(core), gains.values()
-        core.capacities = [gain * capacity for capacity in core.capacities]
-        return core
-
-    def setup(self, trial: int) -> Setup:
-        setup = super().setup(trial)
-        nodes, step_times = list(setup.layout.nodes), list(setup.step_times)
-        for (owner, number, key, _), gain in self._gains.items():
-            if key == "step_time":
-                step_times[number] = _scaled(step_times[number], gain)
-            elif owner == "node":
-                better: dict = {key: _scaled(getattr(nodes[number], key), gain)}
-                nodes[number] = replace(nodes[number], **better)
-        return replace(setup, layout=replace(setup.layout, nodes=nodes), step_times=step_times)
+def upgraded(parameters: frozenset[Parameter], factor: float, model: Model) -> Deployment:
+    """With these values bettered by the factor, whether they come from a key, a file, a draw or an event."""
+    gains, core, events = {one: one.gain(factor) for one in parameters}, model.deployment.core, []
+    for event in model.deployment.events:
+        given = set_by(event, model.layout).items()
+        events.append(event.model_copy(update={at.key: type(value)(gains.get(at, 1) * value) for at, value in given}))
+    for (owner, number, key, ways), gain in gains.items():
+        if isinstance(core, RoutedCore) and owner == "link":
+            core = RoutedCore(core.backbone.scaled(number, ways, **{key: gain}))
+        elif owner == "matrix":
+            core = copy(core)
+            core.capacities = [gain * capacity for capacity in core.capacities]
+    factors = {(one.number, one.key): gain for one, gain in gains.items() if one.owner == "node"}
+    return replace(model.deployment, events=tuple(events), core=core, factors=factors)

@@ -9,6 +9,7 @@ from mpfl_sim.base.errors import InputError
 from mpfl_sim.base.looping_rate import Trace
 from mpfl_sim.inputs.rtt import RttMatrix
 from mpfl_sim.network.backbone import Backbone, Latencies
+from mpfl_sim.network.controls import CUBIC, ControlKind
 from mpfl_sim.network.linux import QUEUE_PACKETS
 from mpfl_sim.network.transports import IDEAL, TransportKind
 
@@ -174,6 +175,8 @@ class Layout:
     one_at_a_time: bool = False  # whether a player never has two messages draining on its own link
     in_order: bool = False  # whether a message waits for the one ahead of it on its channel
     restarts: bool = True  # whether an idle window decays
+    control: ControlKind = CUBIC
+    streams: int = 1  # the connections between two nodes
     seed_and_trial: tuple[int, int] = (0, 0)  # for the packets that are lost
 
     @cached_property

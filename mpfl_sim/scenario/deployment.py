@@ -106,6 +106,8 @@ class Deployment:
             one_at_a_time=True,
             in_order=self.sync.overlaps,
             restarts=network.restart_after_idle,
+            control=network.control,
+            streams=network.streams,
             seed_and_trial=(self.seed, trial),
         )
         work = step_times, workload.step_count, sizes, workload.shrinks, game.needs, game.summed

@@ -16,6 +16,7 @@ from mpfl_sim.base.timeline import Recorder, Timeline
 from mpfl_sim.network.clock import Clock
 from mpfl_sim.network.network import Network
 from mpfl_sim.report.contents import KINDS
+from mpfl_sim.scenario.deployment import Deployment
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.timing import Timing
 
@@ -38,7 +39,7 @@ def times(*arguments, **changes):
 
 def bare_network(loaded):
     clock = Clock()
-    return clock, Network(clock, Model(loaded).first.layout, Recorder(Timeline(), clock, 0))
+    return clock, Network(clock, Model.of(loaded).layout, Recorder(Timeline(), clock, 0))
 
 
 def test_each_link_stores_and_forwards():
@@ -89,7 +90,7 @@ def test_a_timeout_in_a_crowded_interface_is_undone():
     for player in range(60):
         network.send(network.channel(60, player, arrived.append), 20 * SEGMENT, None)
     clock.run()
-    senders = clock.packet_engine.net.senders[:120:2]
+    senders = network.transport.engine.net.senders[:120:2]
     assert len(arrived) == 60 and senders["transmissions"].max() <= 21 and senders["cwnd"].min() >= 10
 
 
@@ -113,7 +114,7 @@ def test_trains_take_the_time_of_their_packets_for_less_work():
             clock.call_at(number * 1e8 / rate, lambda _: network.send(channel, 60_000 * SEGMENT, None))
         clock.run()
         assert arrivals[1] - 1e8 / rate == approx(0.005 + 60_000 * PACKET / rate + PACKET / (2 * rate), rel=2e-6)
-        return clock.packet_engine.work_s
+        return network.transport.engine.work_s
 
     assert play(125e6) < play(12.5e6) / 4
 
@@ -200,7 +201,7 @@ def test_a_lost_acknowledgement_does_not_lengthen_the_round_trip():
     for number in range(60):
         clock.call_at(1000 * number, lambda _: network.send(channel, 100, None))
     clock.run()
-    assert clock.packet_engine.net.senders["srtt"][0] == approx(0.1)
+    assert network.transport.engine.net.senders["srtt"][0] == approx(0.1)
 
 
 @pytest.mark.parametrize(
@@ -217,10 +218,10 @@ def test_a_lost_acknowledgement_does_not_lengthen_the_round_trip():
 )
 def test_a_timeline_that_repeats_is_replayed_to_the_same_result(segments, changes, monkeypatch):
     steady = scenario(segments, 2, players__step_time="400 ms", stop__rounds=1500, **changes)
-    timing = Timing(Model(steady))
+    timing = Timing.of(Model.of(steady))
     assert sum(len(chunk.rounds) for chunk in timing) == 1501 and timing.replicas[0].round < 1100
     replayed = mpfl_sim.simulate(steady)
-    monkeypatch.setattr(Model, "may_repeat", False)
+    monkeypatch.setattr(Deployment, "may_repeat", False)
     simulated = mpfl_sim.simulate(steady)
     for table in ("history", "players", "links"):
         pd.testing.assert_frame_equal(getattr(replayed, table), getattr(simulated, table), rtol=1e-9)
@@ -304,10 +305,10 @@ def test_every_byte_arrives_once_and_in_order(tables, sends):
     for item in enumerate(sends):
         clock.call_at(item[1][0], send, item)
     clock.run()
-    tables = clock.packet_engine.net
+    tables = network.transport.engine.net
     for back, ends in enumerate([(0, COUNT), (COUNT, 0)]):
         assert [(message.content, message.bytes) for message in arrived[back]] == sent[back]
-        receiver = tables.receivers[network.transport.flows[ends].number]
+        receiver = tables.receivers[network.transport.flows[ends].flows[0]]
         segments = sum(max(np.ceil(size / SEGMENT), 1) for _, size in sent[back])
         assert receiver["rcv_nxt"] == receiver["delivered"] == segments
     assert not tables.senders["below"].any() and not tables.links["queued"].any()

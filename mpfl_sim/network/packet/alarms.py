@@ -1,9 +1,10 @@
-"""What is due, as a binary heap. Each link, hop, receiver and sender has one alarm at most, which can be moved."""
+"""What is due, as a binary heap. A link, hop or flow has one alarm of each kind at most, which can be moved."""
 
 import numpy as np
 
 from mpfl_sim.base.compiled import part
-from mpfl_sim.network.packet.tables import NONE, OWNER_BITS, Record, Tables
+from mpfl_sim.network.packet.fields import Record
+from mpfl_sim.network.packet.tables import NONE, OWNER_BITS, Tables
 
 
 @part

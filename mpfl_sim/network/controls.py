@@ -1,0 +1,18 @@
+"""The congestion controls that a scenario can name."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ControlKind:
+    """A trait is false unless the control declares it."""
+
+    name: str
+    title: str
+    hooks: str  # the module that the packets call, as `packet.congestion` describes
+    rate_based: bool = False  # it paces, and alone sets its window, which neither a recovery nor idling lowers
+
+
+CUBIC = ControlKind("cubic", "CUBIC", "mpfl_sim.network.packet.cubic")
+BBR = ControlKind("bbr", "BBR", "mpfl_sim.network.packet.bbr", rate_based=True)
+CONTROLS = {kind.name: kind for kind in (CUBIC, BBR)}

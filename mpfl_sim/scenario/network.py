@@ -96,7 +96,7 @@ def _read_topology_source(value: Any) -> InputFile | str:
 
 
 class NetworkSpec(NamesColumns):
-    transport: Literal["ideal", "tcp", "packet"] = "ideal"
+    transport: Literal["ideal", "tcp", "packet"] = "tcp"
     congestion_control: Annotated[str, PlainValidator(_read_control)] = CUBIC.name
     streams: Annotated[Count, Field(le=MAX_STREAMS)] = 1
     window: Annotated[Bytes | str, PlainValidator(_read_window)] | None = None

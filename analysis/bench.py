@@ -100,8 +100,12 @@ def packets(scratch: Path) -> None:
             "players": links | {"latency": "10 ms", "action_size": "20 MB"},
             "network": {"transport": "packet"},
         }
-        seconds = median(measure.seconds_a_simulated_round(scenario, rounds) for _ in range(3))
-        print(f"Links of {rate:29} {1e3 * seconds / 160:.3f} ms{target}")
+        paced = scenario | {"network": {"transport": "packet", "congestion_control": "bbr"}}
+        cubic, bbr = (
+            median(measure.seconds_a_simulated_round(own, rounds) for _ in range(3)) for own in (scenario, paced)
+        )
+        print(f"Links of {rate:29} {1e3 * cubic / 160:.3f} ms{target}")
+        print(f"{'  under BBR':38} {1e3 * bbr / 160:.3f} ms, {bbr / cubic:.2f}× (target at most 2×)")
 
 
 def scale(scratch: Path) -> None:

@@ -17,12 +17,17 @@ import mpfl_sim
 
 # One of each kind, among those whose packets a Python forwarder keeps up with.
 AFRESH = ("host00", "host20", "random00", "random69", "random01", "random25", "idle1_on", "idle1_off", "loss3")
+AFRESH += ("bbr03", "bbr19", "bbr24", "streams07", "streams15")
 LATEST_S, MEAN_LATE_S, ATTEMPTS = 0.01, 0.0002, 2
 TRUTHS = {
     "clouds": "real paths",
     "hosts": "stars with hosts' own interfaces",
     "modems": "stars with modems' queues",
     "loss": "stars with random loss",
+    "bbr": "stars under BBR",
+    "bbr loss": "the same with loss",
+    "streams": "stars with streams",
+    "cloud streams": "real paths with streams",
 }
 
 
@@ -31,7 +36,7 @@ def draw(table: pd.DataFrame) -> Figure:
     panels = figure.subplots(1, 2, sharey=True)
     for axes, transport in zip(panels, ("packet", "tcp"), strict=True):
         axes.axhspan(0.9, 1.1, color="0.92", linewidth=0)
-        for (truth, label), marker in zip(TRUTHS.items(), "Dos^", strict=True):
+        for (truth, label), marker in zip(TRUTHS.items(), "Dos^Pv*X", strict=True):
             rows = table[(table["transport"] == transport) & (table["truth"] == truth)]
             axes.plot(rows["measured_s"], rows["time_s"] / rows["measured_s"], marker, label=label, markersize=4.5)
         axes.set(xscale="log", xlabel="Measured time (s)", title=f'transport = "{transport}"', ylim=(0, 1.4))
@@ -47,7 +52,7 @@ def conclude(table: pd.DataFrame) -> list[str]:
     for (transport, truth), rows in table.groupby(["transport", "truth"], sort=False):
         median, most, worst = rows["error"].quantile([0.5, 0.9, 1])
         figures = f"median {median:.2%}, 90th percentile {most:.1%}, worst {worst:.1%}"
-        if truth == "loss":
+        if truth.endswith("loss"):
             figures = ", ".join(f"{error:+.0%}" for error in rows["time_s"] / rows["measured_s"] - 1)
         lines.append(f"- {transport}, {len(rows)} {TRUTHS[truth]}: {figures}")
     return lines
@@ -61,6 +66,8 @@ def measure(case: Case) -> tuple[list[float], str]:
         if done.returncode:
             sys.exit(f"The testbed cannot run here: {done.stderr.strip()}")
         found = json.loads(done.stdout)
+        if "skipped" in found:
+            return [np.nan], f"  Not measured: {found['skipped']}"
         if found["latest_s"] < LATEST_S and found["mean_late_s"] < MEAN_LATE_S:
             return found["sync_times_s"], ""
     late = f"{1e3 * found['mean_late_s']:.2f} ms on average and {1e3 * found['latest_s']:.0f} ms at worst"

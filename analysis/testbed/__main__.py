@@ -24,17 +24,19 @@ def _child(program, *arguments):
     program(*arguments)
 
 
-def _player(connection, work, player, starts):
-    connection.connect((SERVER, FIRST_PORT + player))
-    nodes.play(connection, work, player, starts.get())
+def _player(connections, work, player, starts):
+    for connection in connections:
+        connection.connect((SERVER, FIRST_PORT + player))
+    nodes.play(connections, work, player, starts.get())
 
 
-def _server(listeners, work, starts, results):
-    connections = [listener.accept()[0] for listener in listeners]
+def _server(listeners, streams, work, starts, results):
+    connections = [[listener.accept()[0] for _ in range(streams)] for listener in listeners]
     start = time.monotonic() + _SETTLING_S
-    for connection, listener in zip(connections, listeners, strict=True):
+    for own, listener in zip(connections, listeners, strict=True):
         priority = socket.SOL_SOCKET, socket.SO_PRIORITY  # which older kernels do not pass on
-        connection.setsockopt(*priority, listener.getsockopt(*priority))
+        for connection in own:
+            connection.setsockopt(*priority, listener.getsockopt(*priority))
         starts.put(start)
     results.send(nodes.serve(connections, work, start))
     time.sleep(_LONGEST_S)  # until it is ended, so that no player sees a connection close
@@ -42,11 +44,12 @@ def _server(listeners, work, starts, results):
 
 def measure(case):
     players = range(len(case["players"]))
+    control, streams = case.get("congestion_control", "cubic"), case.get("streams", 1)
     settings = {"tcp_slow_start_after_idle": str(int(case["restart_after_idle"])), "tcp_wmem": "4096 16384 4194304"}
     hosts.become_administrator()
     server_device = hosts.enter_new_host(SERVER, PLAYERS, settings)
     (priority,) = hosts.add_interfaces([case["server"]])
-    listeners = [hosts.cubic_socket(priority) for _ in players]
+    listeners = [hosts.tcp_socket(priority, control) for _ in players]
     for player, listener in enumerate(listeners):
         listener.bind((SERVER, FIRST_PORT + player))
         listener.listen()
@@ -55,8 +58,10 @@ def measure(case):
 
     work, context = (Pearl if "game" in case else Filler)(case), multiprocessing.get_context("fork")
     starts, (answers, results) = context.SimpleQueue(), context.Pipe(duplex=False)
-    programs = [(_server, (listeners, work, starts, results))]
-    programs += [(_player, (hosts.cubic_socket(priorities[player]), work, player, starts)) for player in players]
+    programs = [(_server, (listeners, streams, work, starts, results))]
+    for player in players:
+        connections = [hosts.tcp_socket(priorities[player], control) for _ in range(streams)]
+        programs.append((_player, (connections, work, player, starts)))
     for program, arguments in programs:
         context.Process(target=_child, args=(program, *arguments), daemon=True).start()
 
@@ -69,5 +74,7 @@ def measure(case):
 if __name__ == "__main__":
     try:
         print(json.dumps(measure(json.load(sys.stdin))))
+    except hosts.NoSuchControl as reason:
+        print(json.dumps({"skipped": str(reason)}))
     except hosts.Unavailable as reason:
         sys.exit(str(reason))

@@ -26,6 +26,10 @@ class Unavailable(Exception):
     """Why the testbed cannot run here."""
 
 
+class NoSuchControl(Unavailable):
+    """Cases of other congestion controls may still run."""
+
+
 def _unshare(flags):
     if ctypes.CDLL(None, use_errno=True).unshare(flags):
         raise Unavailable(
@@ -102,12 +106,12 @@ def enter_new_host(address, peer, settings):
     return device
 
 
-def cubic_socket(priority):
+def tcp_socket(priority, control):
     made = socket.socket()
     made.setsockopt(socket.SOL_SOCKET, socket.SO_PRIORITY, priority)
     made.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     try:
-        made.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"cubic")
+        made.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, control.encode())
     except OSError:
-        raise Unavailable("this kernel does not offer CUBIC. Load the tcp_cubic module.") from None
+        raise NoSuchControl(f"this kernel does not offer {control.upper()}. Load the tcp_{control} module.") from None
     return made

@@ -1,33 +1,29 @@
 """The server and the players of a barrier, as programs on real sockets."""
 
 import selectors
-import socket
 import time
+from contextlib import suppress
 
 
 def _sleep_until(instant):
     time.sleep(max(instant - time.monotonic(), 0.0))
 
 
-def play(connection, work, player, start):
+def play(connections, work, player, start):
     """Send our action, wait for the others', improve ours against them."""
-    action = work.first_action(player)
-    others = bytearray(sum(work.sizes) - work.sizes[player])
+    action, size = work.first_action(player), sum(work.sizes) - work.sizes[player]
     _sleep_until(start)
-    while True:
-        connection.sendall(action)
-        if connection.recv_into(others, len(others), socket.MSG_WAITALL) < len(others):
-            return
-        done = time.monotonic() + work.compute_s[player]
-        action = work.update(player, action, others)
-        _sleep_until(done)
+    with suppress(ConnectionError):
+        while True:
+            (others,) = _exchange([connections], [action], [size])
+            done = time.monotonic() + work.compute_s[player]
+            action = work.update(player, action, others)
+            _sleep_until(done)
 
 
 def serve(connections, work, start):
     """Collect every action, and send each player the others'. Return the rounds' times."""
     times, replies = [], [b""] * len(connections)
-    for connection in connections:
-        connection.setblocking(False)
     while True:
         actions = _exchange(connections, replies, work.sizes)
         times.append(time.monotonic() - start)
@@ -36,24 +32,32 @@ def serve(connections, work, start):
         replies = [b"".join(actions[:player] + actions[player + 1 :]) for player in range(len(actions))]
 
 
-def _exchange(connections, replies, sizes):
-    """Write the replies, in the players' order, and read an action from each player."""
-    unsent, actions = [memoryview(reply) for reply in replies], [bytearray() for _ in sizes]
+def _split(message, count):
+    """Views of so many equal parts."""
+    view = memoryview(message)
+    return [view[len(view) * part // count : len(view) * (part + 1) // count] for part in range(count)]
+
+
+def _exchange(connections, messages, sizes):
+    """Write a message to each other node, in their order, and read one of that size. Each has a list of streams."""
+    answers, streams = [bytearray(size) for size in sizes], len(connections[0])
+    sockets = [connection for own in connections for connection in own]
+    unsent, unread = ([part for whole in each for part in _split(whole, streams)] for each in (messages, answers))
     with selectors.DefaultSelector() as selector:
-        for player, connection in enumerate(connections):
-            selector.register(connection, selectors.EVENT_WRITE if unsent[player] else selectors.EVENT_READ, player)
+        for place, connection in enumerate(sockets):
+            connection.setblocking(False)
+            selector.register(connection, selectors.EVENT_WRITE if unsent[place] else selectors.EVENT_READ, place)
         while selector.get_map():
-            for player in sorted(key.data for key, _ in selector.select()):
-                connection = connections[player]
-                if unsent[player]:
-                    unsent[player] = unsent[player][connection.send(unsent[player]) :]
-                    if not unsent[player]:
-                        selector.modify(connection, selectors.EVENT_READ, player)
+            for place in sorted(key.data for key, _ in selector.select()):
+                connection = sockets[place]
+                if unsent[place]:
+                    unsent[place] = unsent[place][connection.send(unsent[place]) :]
+                    if not unsent[place]:
+                        selector.modify(connection, selectors.EVENT_READ, place)
                     continue
-                received = connection.recv(min(sizes[player] - len(actions[player]), 1 << 18))
-                if not received:
-                    raise ConnectionError(f"player {player} has gone")
-                actions[player] += received
-                if len(actions[player]) == sizes[player]:
+                if not (received := connection.recv_into(unread[place])):
+                    raise ConnectionError("the other end has gone")
+                unread[place] = unread[place][received:]
+                if not unread[place]:
                     selector.unregister(connection)
-    return actions
+    return answers

@@ -89,15 +89,17 @@ def _connection(node: dict[str, Any]) -> list[str]:
 
 def _players(players: list[dict[str, Any]]) -> None:
     def row(player: dict[str, Any]) -> list[str]:
+        overhead = f" + {Seconds(player['overhead_s']).human()}" if player["overhead_s"] else ""
         return [
             f"{player['player']} {player['name'] or ''}",
-            f"{player['local_steps']:,} × {Seconds(player['step_time_s']).human()}",
+            f"{player['local_steps']:,} × {Seconds(player['step_time_s']).human()}{overhead}",
             Bytes(player["bytes_action"]).human(),
             *_connection(player),
         ]
 
     say()
-    show_table(["Player", "Steps", "Action", *_CONNECTION], map(row, players[:_MOST_ROWS]))
+    steps = "Steps + overhead" if any(player["overhead_s"] for player in players) else "Steps"
+    show_table(["Player", steps, "Action", *_CONNECTION], map(row, players[:_MOST_ROWS]))
     if len(players) > _MOST_ROWS:
         say(f"... and {len(players) - _MOST_ROWS:,} more. --json lists them all.")
 

@@ -26,6 +26,7 @@ PLAYER_FIELDS = {
     "site": Field(aliases=("site_name",)),
     "profile": Field(check=lambda name: None if is_blank(name) else _PROFILES.find(name)),
     "step_time": Field(Seconds),
+    "overhead": Field(Seconds),
     "latency": Field(Seconds, ("one_way_latency",)),
     "uplink": Field(BitRate, ("up_link",), check=read_rate),
     "downlink": Field(BitRate, ("down_link",), check=read_rate),

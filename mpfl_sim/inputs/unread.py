@@ -27,6 +27,7 @@ _BY_WORD: dict[str, Collection[str]] = {
     r"queue|buffer": {"uplink_queue", "downlink_queue", "queue"},
     r"bandwidth|bit ?rate|throughput|capacity|\bbw\b": _RATES,
     r"latenc|delay|rtt|\bping|round ?trip": {"latency"},
+    r"overhead|polling": {"overhead"},
     r"step|comput": {"step_time"},
     r"length|dist": {"length"},
     r"\bsize": {"action_size"},

@@ -96,4 +96,4 @@ class NonBlockingGossip(Gossip):
     def _excuse(self, player: int) -> ProcessGenerator:
         yield self.players[player].yield_turn()
         if any(self.ahead):
-            self.close_if_due(player, (0.0, 0.0, self.players[player].duration))
+            self.close_if_due(player, (0.0, 0.0, self.players[player].duration, self.players[player].overhead))

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from simpy import Event
 from simpy.events import ProcessGenerator
 
 from mpfl_sim.base.timeline import BEGAN, LEFT, RETURNED, UPDATED
 from mpfl_sim.network.clock import Signal, Timer
-from mpfl_sim.network.layout import Setting
 from mpfl_sim.network.message import Channel, Message
 from mpfl_sim.network.network import Network
+
+if TYPE_CHECKING:
+    from mpfl_sim.protocols.protocol import Setup
 
 
 class Node:
@@ -112,26 +114,34 @@ class Node:
 class Player(Node):
     """Its `version` counts its updates. `step_count` gives τ from its number, that count and its step time."""
 
-    def __init__(
-        self, network: Network, index: int, step_time: Setting, step_count: Callable[[int, int, float], int]
-    ) -> None:
+    def __init__(self, network: Network, index: int, setup: "Setup") -> None:
         super().__init__(network, index)
-        self._step_time, self._step_count = step_time, step_count
+        self._step_time, self._step_count = setup.step_times[index], setup.step_count
+        self._overhead, self._stepping = setup.overheads[index], False
         # From its number, its version and τ: the step times that an update takes, where that is not τ.
         self.work: Callable[[int, int, int], float] | None = None
         self.version = self._steps = 0
-        self._began = self.duration = 0.0  # of its latest computation
+        self._began = self.duration = self.overhead = 0.0  # of its latest update
 
     def improve(self, age: int = 0) -> Event:
-        """Take this round's local steps."""
+        """Take this round's local steps, and then wait out its overhead."""
         step_time = self._step_time.next()
         self._steps = self._step_count(self.index, self.version, step_time)
         self.record(BEGAN, self.index, 0, age)
         work = self.work(self.index, self.version, self._steps) if self.work else self._steps
         self._began, self.duration = self.clock.now, work * step_time
+        self._stepping, self.overhead = True, self._overhead.next()
         return self.compute(self.duration)
 
     def _computed(self) -> None:
+        if self._stepping:
+            self._stepping = False
+            self.record(UPDATED, self.index, 0, self._steps, self._began)
+            if self.overhead:
+                self.compute(self.overhead)
+                return
         self.version += 1
-        self.record(UPDATED, self.index, 0, self._steps, self._began)
         self._signal.fire()
+
+    def state(self) -> tuple[float, ...]:
+        return *super().state(), self._stepping

@@ -4,8 +4,8 @@ from simpy.events import ProcessGenerator
 
 from mpfl_sim.network.clock import TIE
 from mpfl_sim.network.message import Message
-from mpfl_sim.protocols.protocol import Protocol
-from mpfl_sim.protocols.server import Client, Cycle, Served, Server
+from mpfl_sim.protocols.protocol import Cycle, Protocol
+from mpfl_sim.protocols.server import Client, Served, Server
 
 
 class EagerClient(Client):
@@ -48,15 +48,15 @@ class OverlapServer(Server):
 
     def _cycle(self, upload: Message) -> Cycle:
         """Only what the upload really waited for is on the critical path. The rest was hidden behind it."""
-        (_, reply, compute), before = upload.content, self._previous.get(upload.channel.source)
+        (_, reply, compute, overhead), before = upload.content, self._previous.get(upload.channel.source)
         if before is None or (earlier_reply := before.content[1]) is None:
             return super()._cycle(upload)
         if _queued(upload, before):
-            return 0.0, self._seconds(upload, before), 0.0
+            return 0.0, self._seconds(upload, before), 0.0, 0.0
         if reply.arrived_at < before.sent_at * (1 - TIE):
-            return 0.0, 0.0, compute
+            return 0.0, 0.0, compute, overhead
         if reply is not earlier_reply and _queued(reply, earlier_reply):
-            return 0.0, self._seconds(reply, earlier_reply), 0.0
+            return 0.0, self._seconds(reply, earlier_reply), 0.0, 0.0
         return super()._cycle(upload)
 
     def _seconds(self, message: Message, ahead: Message) -> float:

@@ -10,7 +10,7 @@ from mpfl_sim.base.timeline import COUNTED, SPENT
 from mpfl_sim.network.message import Message, last_of
 from mpfl_sim.network.network import Network
 from mpfl_sim.protocols.node import Player
-from mpfl_sim.protocols.protocol import Protocol, Setup
+from mpfl_sim.protocols.protocol import Cycle, Protocol, Setup
 
 
 class News(NamedTuple):
@@ -39,14 +39,14 @@ class Peers(Protocol):
         for player, others in zip(players, targets, strict=True):
             for other in others:
                 player.connect(players[other])
-        self.close_round(0, (0.0, 0.0, 0.0))
+        self.close_round(0, (0.0, 0.0, 0.0, 0.0))
 
-    def updated(self, player: int, cycle: tuple[float, float, float]) -> None:
+    def updated(self, player: int, cycle: Cycle) -> None:
         self.ahead[player] += 1
         self.behind.discard(player)
         self.close_if_due(player, cycle)
 
-    def close_if_due(self, closer: int, cycle: tuple[float, float, float]) -> None:
+    def close_if_due(self, closer: int, cycle: Cycle) -> None:
         if not self.behind and not self.finished:
             self.ahead = [max(count - 1, 0) for count in self.ahead]
             self.behind = self.awaited()
@@ -61,7 +61,7 @@ class Peer(Player):
 
     def __init__(self, protocol: Peers, index: int) -> None:
         self.protocol, self.setup = protocol, protocol.setup
-        super().__init__(protocol.network, index, self.setup.step_times[index], self.setup.step_count)
+        super().__init__(protocol.network, index, self.setup)
         self._awaited = 0
         self._early: defaultdict[int, list[Message]] = defaultdict(list)
         self._journey = (0.0, 0.0)  # the latency and transfer time of the message last waited for
@@ -88,8 +88,9 @@ class Peer(Player):
         """Improve our action, which may end a round."""
         yield self.improve(age)
         self.record(COUNTED, self.index)
-        yield self.yield_turn(-self.duration)  # of those that end together, the last to begin closes the round
-        self.protocol.updated(self.index, (*self._journey, self.duration))
+        # Of those that end together, the last to begin closes the round.
+        yield self.yield_turn(-self.duration - self.overhead)
+        self.protocol.updated(self.index, (*self._journey, self.duration, self.overhead))
 
     def retire(self) -> ProcessGenerator:
         """We have had all our rounds. One that ends at this instant still owes nothing to that."""

@@ -10,6 +10,8 @@ from mpfl_sim.network.network import Network
 from mpfl_sim.protocols.node import Node, Player
 from mpfl_sim.protocols.schedules.base import Schedule
 
+Cycle = tuple[float, float, float, float]  # the seconds of latency, transfer, compute and overhead
+
 
 class Region(NamedTuple):
     node: int  # of its regional server
@@ -26,6 +28,7 @@ class Setup:
     rounds: int
     layout: Layout
     step_times: list[Setting]
+    overheads: list[Setting]
     step_count: Callable[[int, int, float], int]
     action_sizes: list[Setting]
     shrinks: list[float] | None  # what compression leaves of each action
@@ -64,15 +67,15 @@ class Protocol:
         self.finished = False
         self.last_event_at = 0.0  # until then, a scripted event may revive a run that has stopped
 
-    def close_round(self, closer: int, cycle: tuple[float, float, float], server: float = 0, idle: float = 0) -> None:
+    def close_round(self, closer: int, cycle: Cycle, server: float = 0, idle: float = 0) -> None:
         """Count a round.
 
-        Its time goes to the `server`, to `idle` waiting, and then to the latency, transfer and compute in the
-        last `cycle` of the player that closed it.
+        Its time goes to the `server`, to `idle` waiting, and then to the parts of the last `cycle` of the
+        player that closed it. Its overhead counts as waiting.
         """
-        now, (latency, transfer, compute) = self.clock.now, cycle
+        now, (latency, transfer, compute, overhead) = self.clock.now, cycle
         held, total = max(now - self.round_at - server - idle, 0.0), latency + transfer + compute
-        scale = held / total if total > held else 1.0
+        scale = held / (total + overhead) if total + overhead > held else 1.0
         parts = latency * scale, transfer * scale, compute * scale, server, idle + held - total * scale
         self.round += 1
         self.round_at = now

@@ -11,17 +11,17 @@ from mpfl_sim.network.clock import TIE
 from mpfl_sim.network.message import Message
 from mpfl_sim.network.network import Network
 from mpfl_sim.protocols.node import Node
-from mpfl_sim.protocols.protocol import Protocol, Region, Setup
+from mpfl_sim.protocols.protocol import Cycle, Protocol, Region, Setup
 from mpfl_sim.protocols.replies import RegionReplies, Replies
 from mpfl_sim.protocols.schedules.base import Roster
-from mpfl_sim.protocols.server import Cycle, Served, Server, cycle, last_in
+from mpfl_sim.protocols.server import Served, Server, cycle, last_in
 
 
 class Bundle(NamedTuple):
     """What a region sends on."""
 
     sizes: dict[int, float]  # of each player's whole action
-    inside: np.ndarray  # the latency, transfer and compute on the critical path of its barriers
+    inside: np.ndarray  # the parts of the cycles on the critical path of its barriers
     slowest: int  # the player that held those up for longest
 
 
@@ -79,7 +79,7 @@ class RegionalServer(Node):
             held[last.channel.source] += seconds
         longest = max(held.values()) - TIE * self.clock.now * len(lasts)
         slowest = max(last.channel.source for last in lasts if held[last.channel.source] >= longest)
-        self.send(self._server, size, (Bundle(sizes, cycles.sum(axis=0), slowest), news, 0.0))
+        self.send(self._server, size, (Bundle(sizes, cycles.sum(axis=0), slowest), news, 0.0, 0.0))
 
     def state(self) -> tuple[float, ...]:
         return *super().state(), self._barrier
@@ -102,7 +102,7 @@ class HeadServer(Server):
         if (region := self._regions.get(message.channel.source)) is None:
             super()._count(message)
             return
-        bundle, news, _ = message.content
+        bundle, news, *_ = message.content
         for player, size in bundle.sizes.items():
             for _ in range(region.rounds if news else 1):
                 self._replies.note(player, size)

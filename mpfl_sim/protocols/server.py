@@ -10,11 +10,10 @@ from mpfl_sim.base.timeline import COUNTED
 from mpfl_sim.network.message import Message, last_of
 from mpfl_sim.network.network import Network
 from mpfl_sim.protocols.node import Node, Player
-from mpfl_sim.protocols.protocol import Protocol, Setup
+from mpfl_sim.protocols.protocol import Cycle, Protocol, Setup
 from mpfl_sim.protocols.replies import Replies
 from mpfl_sim.protocols.schedules.base import Roster
 
-Cycle = tuple[float, float, float]  # seconds of latency, transfer and compute
 # Between uploads that arrive together, the largest of each in turn. Only those whose cycles are alike go by number.
 _TIE_BREAKS: tuple[Callable[[Message], float], ...] = (
     lambda upload: upload.sent_at,
@@ -26,10 +25,10 @@ _TIE_BREAKS: tuple[Callable[[Message], float], ...] = (
 
 
 class Client(Player):
-    """An upload holds the action's whole size, the reply that it answers, and the seconds that it took to compute."""
+    """An upload holds the action's whole size, the reply that it answers, and its compute time and overhead."""
 
     def __init__(self, network: Network, index: int, setup: Setup) -> None:
-        super().__init__(network, index, setup.step_times[index], setup.step_count)
+        super().__init__(network, index, setup)
         self._server, self._size = setup.parents[index], setup.action_sizes[index]
         self._shrink = setup.shrinks[index] if setup.shrinks else 1.0
 
@@ -43,7 +42,9 @@ class Client(Player):
 
     def upload(self, others: Message | None) -> None:
         whole = self._size.next()
-        self.send(self._server, whole * self._shrink if others else whole, (whole, others, self.duration))
+        self.send(
+            self._server, whole * self._shrink if others else whole, (whole, others, self.duration, self.overhead)
+        )
 
 
 class Server(Node):
@@ -122,7 +123,7 @@ class Server(Node):
         self._protocol.close_round(self._closer(last), self._cycle(last), self._aggregate_time, idle)
 
     def _count(self, message: Message) -> None:
-        player, (whole, reply, _) = message.channel.source, message.content
+        player, (whole, reply, *_) = message.channel.source, message.content
         self._replies.note(player, whole)
         if reply:
             self.record(COUNTED, player, 0, self._protocol.round - reply.content)
@@ -154,12 +155,12 @@ def last_in(arrivals: list[Message]) -> Message:
 
 def cycle(network: Network, upload: Message) -> Cycle:
     """From a reply to its answer. Time spent offline is waiting."""
-    (_, reply, compute), ends = upload.content, [upload.channel.source]
+    (_, reply, compute, overhead), ends = upload.content, [upload.channel.source]
     latency, seconds = 0.0, 0.0
     for message in (reply, upload) if reply else (upload,):
         latency += message.latency
         seconds += network.conditions.time_online(ends, message.sent_at, message.arrived_at)
-    return latency, max(seconds - latency, 0.0), compute
+    return latency, max(seconds - latency, 0.0), compute, overhead
 
 
 class Served(Protocol):

@@ -123,7 +123,8 @@ def refuse_gaps(deployment: Deployment) -> None:
     if layout.transport.packets and any(node.latency.value > _MOST_PACKET_LATENCY_S for node in layout.nodes):
         problem = 'a latency is over 1 d, in which each packet is sent hundreds of times. Lower it, or use "tcp".'
         raise InputError(problem, "network.transport")
-    if deployment.peers and not deployment.peers.wait and not all(time.value for time in setup.step_times):
+    updates = (step.value + overhead.value for step, overhead in zip(setup.step_times, setup.overheads, strict=True))
+    if deployment.peers and not deployment.peers.wait and not all(updates):
         raise InputError(
             "without waiting, a player that takes no time never stops. Give it a time.", "players.step_time"
         )

@@ -89,8 +89,8 @@ class Deployment:
     def setup(self, trial: int) -> Setup:
         """With that trial's draws, none of them yet taken."""
         network, workload, game = self.network, self.workload, self.workload.game
-        keys = ("step_time", "action_size", "latency", "uplink", "downlink", "loss")
-        step_times, sizes, *links = (self.fleet.settings(key, self.seed, trial) for key in keys)
+        keys = ("step_time", "overhead", "action_size", "latency", "uplink", "downlink", "loss")
+        step_times, overheads, sizes, *links = (self.fleet.settings(key, self.seed, trial) for key in keys)
         queues = zip(*(self.fleet.values[key] for key in QUEUES), strict=True)
         nodes = [Access(*settings) for settings in zip(self.sites, *links, queues, strict=False)]
         nodes += map(HostSpec.access, self.hosts.values(), self.sites[len(nodes) :])
@@ -114,7 +114,7 @@ class Deployment:
             streams=network.streams,
             seed_and_trial=(self.seed, trial),
         )
-        work = step_times, workload.step_count, sizes, workload.shrinks, game.needs, game.summed
+        work = step_times, overheads, workload.step_count, sizes, workload.shrinks, game.needs, game.summed
         server = self.sync, "model" if workload.shares_model else self.server.sends, float(self.server.aggregate_time)
         return Setup(self.seed, trial, workload.rounds, layout, *work, *server, self.regions, self._graph(layout))
 

@@ -36,7 +36,8 @@ from mpfl_sim.spec import (
 )
 
 MAX_STREAMS = 64
-SWITCHES = ("restart_after_idle", "packet_check")  # on by default, and of no effect on the ideal transport
+# Their defaults are not false, and they have no effect on the ideal transport.
+TCP_KEYS = ("congestion_control", "streams", "restart_after_idle", "packet_check")
 
 
 class HostSpec(Spec):

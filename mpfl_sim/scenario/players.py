@@ -39,6 +39,7 @@ _OF_THE_TABLE = ("file", "exceptions", *NamesColumns.model_fields)  # the keys t
 # For each key: the factor to the engine's unit, and the range that a random draw is kept in.
 _ENGINE_UNITS = {
     "step_time": (1, 0, inf),
+    "overhead": (1, 0, inf),
     "latency": (1, 0, inf),
     "uplink": (1 / 8, 1e-3, inf),
     "downlink": (1 / 8, 1e-3, inf),
@@ -99,6 +100,7 @@ class PlayersSpec(NamesColumns):
     site: Annotated[Any, PlainValidator(one_or_list(read_name))] = None
     profile: Annotated[Any, PlainValidator(one_or_list(_read_profile))] = None
     step_time: Annotated[Any, _per_player(Seconds.parse)] = None
+    overhead: Annotated[Any, _per_player(Seconds.parse)] = None
     latency: Annotated[Any, _per_player(Seconds.parse)] = None
     uplink: Annotated[Any, _per_player(read_rate, traces=True)] = None
     downlink: Annotated[Any, _per_player(read_rate, traces=True)] = None
@@ -165,6 +167,7 @@ class Fleet:
         profiles = [PROFILES.get(name) for name in self.values["profile"]]
         defaults: dict[str, list[Any]] = {key: [default] * count for key, default in DEFAULTS.items()}
         defaults |= {"action_size": [Bytes(8 * dim) for dim in dims], "loss": [0.0] * count}
+        defaults["overhead"] = [Seconds(0)] * count
         defaults |= {"uplink_queue": [None] * count, "downlink_queue": [QUEUE_PACKETS] * count}
         for key in ("latency", "uplink", "downlink"):
             pairs = zip(self.values[key], profiles, strict=True)

@@ -17,7 +17,7 @@ from mpfl_sim.base.migration import FORMAT, STORED_INPUT, upgrade_scenario
 from mpfl_sim.base.store import INPUTS
 from mpfl_sim.inputs.tables import read_cells
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.scenario.network import SWITCHES
+from mpfl_sim.scenario.network import TCP_KEYS
 from mpfl_sim.scenario.players import DEFAULTS
 from mpfl_sim.spec import to_document
 
@@ -72,7 +72,7 @@ class SavedScenario:
         without_code(document)
         if "step_time" in model.deployment.fleet.defaulted:
             document["players"]["step_time"] = str(DEFAULTS["step_time"])
-        for key in SWITCHES if not scenario.network.kind.tcp else ():
+        for key in TCP_KEYS if not scenario.network.kind.tcp else ():
             if key not in scenario.network.model_fields_set:  # spelt out, it would be warned of
                 del document["network"][key]
         document["players"] = dict(sorted(document["players"].items()))

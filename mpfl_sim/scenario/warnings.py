@@ -12,7 +12,7 @@ from mpfl_sim.network.layout import RoutedCore
 from mpfl_sim.scenario.deployment import Deployment
 from mpfl_sim.scenario.file_warnings import file_warnings
 from mpfl_sim.scenario.model import Model
-from mpfl_sim.scenario.network import SWITCHES, ServerSpec
+from mpfl_sim.scenario.network import TCP_KEYS, ServerSpec
 
 
 def scenario_warnings(model: Model) -> list[Note]:
@@ -30,7 +30,7 @@ def network_warnings(model: Model) -> Iterator[Note]:
         yield _no_effect("network.default_latency", " without a topology or links. Use players.latency.")
     if network.default_bandwidth and not network.routed and not network.rtt_matrix:
         yield _no_effect("network.default_bandwidth", " on a star. Use players.uplink and players.downlink.")
-    switched_on = [f"network.{key}" for key in SWITCHES if key in network.model_fields_set and getattr(network, key)]
+    switched_on = [f"network.{key}" for key in TCP_KEYS if key in network.model_fields_set and getattr(network, key)]
     if not network.kind.tcp and (unused := queue_keys(deployment) + switched_on):
         verb = "has" if len(unused) == 1 else "have"
         text = f"{', '.join(unused)} {verb} no effect on the ideal transport, which has no packets or queues."
@@ -38,6 +38,8 @@ def network_warnings(model: Model) -> Iterator[Note]:
     if network.kind.checked and not network.packet_check and (unused := queue_keys(deployment)):
         verb = "has" if len(unused) == 1 else "have"
         yield Note("no-effect", f"{', '.join(unused)} {verb} no effect while network.packet_check is false.")
+    if network.kind.tcp and network.control.rate_based and not network.restart_after_idle:
+        yield _no_effect("network.restart_after_idle", f": {network.control.title} never lowers an idle window.")
     if isinstance(core := deployment.core, RoutedCore):
         routes = dict.fromkeys((deployment.sites[b], deployment.sites[a]) for a, b in deployment.first.pairs)
         yield from [Note("shorter-route", why) for route in routes if (why := core.backbone.warning(*route))][:3]

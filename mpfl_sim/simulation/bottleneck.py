@@ -38,12 +38,17 @@ def bottleneck(run: Run, players: pd.DataFrame) -> dict[str, Any] | None:
     return {"player": last["player"], "name": label, "share": share, "close_behind": alike}
 
 
+def _overheads(run: Run, accounts: Accounts) -> np.ndarray:
+    """The accounts have them as waiting, but they wait for nobody."""
+    return accounts.updates * np.array([overhead.value for overhead in run.model.deployment.first.overheads])
+
+
 def _seconds_needed(run: Run, accounts: Accounts) -> np.ndarray:
     """What each player's updates would have taken, had it waited for nobody."""
     model, server = run.model, run.model.game.players
     if model.scenario.sync.overlaps:
         return _seconds_under_overlap(run, accounts)
-    seconds = accounts.seconds.sum(axis=1) - accounts.seconds[:, STATES.index("wait")]
+    seconds = accounts.seconds.sum(axis=1) - accounts.seconds[:, STATES.index("wait")] + _overheads(run, accounts)
     travel = by_channel(run, accounts, "seconds") if model.deployment.regions else {}
     for region in model.deployment.regions:
         seconds[list(region.players)] += travel[region.node, server] + travel[server, region.node]
@@ -54,8 +59,9 @@ def _seconds_under_overlap(run: Run, accounts: Accounts) -> np.ndarray:
     """Two updates are under way at a time, but its machine and each of its links serve only one."""
     server, travel = run.model.game.players, by_channel(run, accounts, "seconds")
     trips = np.array([travel[player, server] + travel[server, player] for player in range(server)])
-    machine = accounts.computing + accounts.seconds[:, STATES.index("offline")]
-    seconds = np.maximum(machine, (accounts.computing + trips) / 2)
+    working = accounts.computing + _overheads(run, accounts)
+    machine = working + accounts.seconds[:, STATES.index("offline")]
+    seconds = np.maximum(machine, (working + trips) / 2)
     for link, busy in enumerate(link_loads(run, accounts)[1] * accounts.times.mean()):
         if (owner := run.model.layout.owner(link)) not in (None, server):
             seconds[owner] = max(seconds[owner], busy)

@@ -9,6 +9,7 @@ from mpfl_sim.base.errors import counted, name_link, name_players
 from mpfl_sim.base.files import InputFile
 from mpfl_sim.base.units import BitRate, Seconds
 from mpfl_sim.inputs.player_table import read_player_table
+from mpfl_sim.network.controls import CUBIC
 from mpfl_sim.network.layout import MatrixCore, RoutedCore
 from mpfl_sim.network.linux import QUEUE_PACKETS
 from mpfl_sim.scenario.model import Model
@@ -118,7 +119,9 @@ def _tcp_assumptions(model: Model) -> Iterator[str]:
     network, queues = model.scenario.network, queue_keys(model.deployment)
     if not network.kind.tcp:
         return
-    if network.restart_after_idle:
+    if network.control is CUBIC and network.streams == 1:
+        yield "Two nodes share one CUBIC connection, the default. See network.congestion_control and network.streams."
+    if network.restart_after_idle and not network.control.rate_based:
         yield "network.restart_after_idle is true, the default: an idle connection's window decays, as in stock Linux."
     if network.window is None:
         yield "network.window is what stock Linux's 4 MiB send buffer lets through, the default."

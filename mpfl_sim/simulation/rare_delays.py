@@ -57,6 +57,7 @@ def _delays(run: Run, time: float, chances: np.ndarray) -> Iterator[tuple[np.nda
         # The seconds in one update for each unit of the value, or of its inverse for a rate.
         weight = {
             "step_time": max(model.local_steps[player] for player in players),
+            "overhead": 1,
             "latency": 1 if once else 2,
             "uplink": sent[players].max() / uses,
             "downlink": received[players].max() / uses,

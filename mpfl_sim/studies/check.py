@@ -49,6 +49,7 @@ def _players(model: Model) -> Iterator[dict[str, Any]]:
             "name": model.deployment.fleet.values["name"][player],
             "local_steps": model.local_steps[player],
             "step_time_s": machines.step_times[player].value,
+            "overhead_s": machines.overheads[player].value,
             "bytes_action": machines.action_sizes[player].value,
             **_connection(machines.layout, rates, player, others),
         }

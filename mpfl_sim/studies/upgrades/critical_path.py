@@ -95,6 +95,7 @@ class CriticalPath:
         for player, cycle in enumerate(self.cycles):
             if seconds := computing[player] / max(updates[player], 1):
                 cycle.pace = cycle.parts["compute"][Parameter("node", player, "step_time")] = seconds
+            cycle.pace += model.deployment.first.overheads[player].value
             for kind, leg in self._way(player):
                 self._add(cycle, kind, leg, min(leg.messages / max(updates[player], 1), 1))
 

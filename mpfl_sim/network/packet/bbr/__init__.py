@@ -69,9 +69,11 @@ def on_rtt(sender: Record, rtt: float, now: float) -> None:
 def _take_sample(sender: Record, acked: int, lost: int, now: float) -> bool:
     """Return whether a round trip has ended."""
     bbr = sender.bbr
-    if not (rate := delivery.take_sample(sender, bbr, now)):
+    rate = delivery.take_sample(sender, bbr, now)
+    if not rate:
         return False
-    if new_round := bbr.prior_delivered >= bbr.round_ends:
+    new_round = bbr.prior_delivered >= bbr.round_ends
+    if new_round:
         bbr.round_ends, bbr.conserving = sender.delivered, False
         path.next_round(bbr)
     if not bbr.policed_bw:

@@ -94,15 +94,15 @@ class Corrected(Tcp):
         pair, now = (message.channel.source, message.channel.target), self.clock.now
         if message.wire != message.bytes:  # it is sent again on another route
             self._holds[message] = self._holds.get(message, (1.0,))[0], now
-            self.launch(message, latency)
+            super().carry(message, latency)
         elif self._following and (trip := self._trip(pair, message)):
             self.segment(message, latency)  # the formula's window must be as warm when it takes over
-            message.latency, message.wire = message.latency + latency, message.bytes + trip.overhead
+            message.wire = message.bytes + trip.overhead
             self._arrive_at(trip.arrived_at, pair, message)
         elif self._cycles and (cycle := self._cycles.get(pair)):
             trip = cycle[place := self._repeated[pair]]
             self._repeated[pair] = (place + 1) % len(cycle)
-            message.latency, message.wire = message.latency + latency, message.bytes + trip.overhead
+            message.wire = message.bytes + trip.overhead
             self._arrive_at(now + trip.seconds, pair, message)
         else:
             self._correction = Correction() if self._cycles else self._guide.correction(now)
@@ -112,7 +112,7 @@ class Corrected(Tcp):
             if factor < 1:
                 message.size, stalls = factor * message.size, factor * stalls
             self._holds[message] = factor, now
-            self.launch(message, latency, stalls)
+            super().carry(message, latency + stalls)
 
     def _trip(self, pair: Pair, message: Message) -> Trip | None:
         """A timeline that has once strayed from the packets' own does not come back to it."""

@@ -24,7 +24,7 @@ class Network:
             clock, self.conditions, recorder, self._deliver, self._relaunch
         )
         self.channels: list[Channel] = []
-        self.moving: dict[Message, None] = {}
+        self.moving: dict[Message, float] = {}  # each with the one-way latencies that it has met
         self.parked: list[Message] = []  # waiting for any route
 
     def channel(self, source: int, target: int, deliver: Deliver) -> Channel:
@@ -39,7 +39,7 @@ class Network:
         if (precedent := channel.precedent) is None:
             self._launch(message)
         else:
-            message.route, message.latency, self.moving[message] = precedent.route, precedent.latency, None
+            message.route, self.moving[message] = precedent.route, precedent.latency
             self.clock.put(now + (precedent.arrived_at - precedent.sent_at), self._deliver, message)
 
     def time_once(self, channel: Channel) -> None:
@@ -67,7 +67,7 @@ class Network:
             for draws in channel.jitter:
                 latency += next(draws)
         message.route = route
-        self.moving[message] = None
+        self.moving[message] = message.latency = message.latency + latency
         self.transport.carry(message, latency)
 
     def _relaunch(self, message: Message) -> None:
@@ -82,7 +82,7 @@ class Network:
         return channel.route
 
     def _deliver(self, message: Message) -> None:
-        del self.moving[message]
+        message.latency = self.moving.pop(message)  # on any transport, the rest of its time is transfer
         channel, size, message.arrived_at = message.channel, message.bytes, self.clock.now
         overhead = message.wire - size
         self._record(ARRIVED, channel.source, channel.target, message.route.number, message.sent_at, size, overhead)

@@ -22,13 +22,7 @@ class Tcp(Ideal):
 
     def carry(self, message: Message, latency: float) -> None:
         fresh = message.wire == message.bytes  # and not sent again on another route
-        self.launch(message, latency, self.segment(message, latency) if fresh else 0.0)
-
-    def launch(self, message: Message, latency: float, stalls: float = 0.0) -> None:
-        """It waits out its stalls with its latency, but they count as transfer."""
-        total = message.latency + latency
-        super().carry(message, latency + stalls)
-        message.latency = total
+        super().carry(message, latency + self.segment(message, latency) if fresh else latency)
 
     def segment(self, message: Message, latency: float) -> float:
         """Give a message its bytes on the wire and the limit on its rate, and return its stalls."""

@@ -9,13 +9,11 @@ from mpfl_sim.base.errors import counted, name_link, name_players
 from mpfl_sim.base.files import InputFile
 from mpfl_sim.base.units import BitRate, Seconds
 from mpfl_sim.inputs.player_table import read_player_table
-from mpfl_sim.network.controls import CUBIC
 from mpfl_sim.network.layout import MatrixCore, RoutedCore
 from mpfl_sim.network.linux import QUEUE_PACKETS
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.peers import match_nodes
 from mpfl_sim.scenario.players import DEFAULTS, TraceSpec
-from mpfl_sim.scenario.warnings import queue_keys
 
 
 def describe_game(model: Model) -> dict[str, Any]:
@@ -46,7 +44,8 @@ def describe_method(model: Model) -> dict[str, Any]:
         "local_steps": model.local_steps[0] if fixed else None,
         "step_size": min(model.step_sizes),
         "seed": scenario.seed,
-        "trials": model.trials,
+        "trials": model.stop.trials,
+        "draws": model.draws,
         "random": model.random,
         "own_timelines": model.own_timelines,
     }
@@ -116,16 +115,19 @@ def _assumptions(model: Model) -> Iterator[str]:
 
 
 def _tcp_assumptions(model: Model) -> Iterator[str]:
-    network, queues = model.scenario.network, queue_keys(model.deployment)
+    network = model.scenario.network
     if not network.kind.tcp:
         return
-    if network.control is CUBIC and network.streams == 1:
-        yield "Two nodes share one CUBIC connection, the default. See network.congestion_control and network.streams."
+    between = f"{counted(network.streams, 'connection')} between two nodes, open at time 0"
+    yield f"Messages go by stock Linux's TCP with {network.control.title}, on {between}."
     if network.restart_after_idle and not network.control.rate_based:
         yield "network.restart_after_idle is true, the default: an idle connection's window decays, as in stock Linux."
     if network.window is None:
         yield "network.window is what stock Linux's 4 MiB send buffer lets through, the default."
-    if network.kind.packets:
-        yield f"A queue whose size is not given holds {QUEUE_PACKETS:,} packets, the default."
-    elif queues:
-        yield f"The tcp transport has no queues, so only the packet check uses {', '.join(queues)}."
+    if network.kind.packets or network.packet_check:
+        yield (
+            "Unless its queue is given, an uplink is its host's own interface and drops nothing, "
+            f"and any other link queues {QUEUE_PACKETS:,} packets."
+        )
+    else:
+        yield "There is no packet check, as network.packet_check is false. TCP's formula alone has no queues."

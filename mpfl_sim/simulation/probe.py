@@ -95,5 +95,5 @@ def _period(trips: Sequence[Trip]) -> Sequence[Trip]:
     tolerance = 1e-6 * seconds.mean()
     for period in np.flatnonzero(abs(seconds[1 : len(trips) // 2 + 1] - seconds[0]) <= tolerance) + 1:
         if abs(seconds[period:] - seconds[:-period]).max() <= tolerance:
-            return trips[-period:]
+            return trips[-int(period) :]
     return trips

@@ -3,13 +3,12 @@
 Advice names a cause that is known to hold, and only changes that the scenario accepts and has not made.
 """
 
+import math
 from dataclasses import dataclass
-from math import log
 
 from mpfl_sim.base.errors import counted, name_players
 from mpfl_sim.base.units import short
 from mpfl_sim.scenario.schema import MAX_ROUNDS
-from mpfl_sim.simulation.crossing import window
 from mpfl_sim.simulation.engine import Run
 from mpfl_sim.simulation.forecasting import remedy, stable_under_a_barrier
 from mpfl_sim.simulation.settling import FEWEST_UPDATES, ROUND_OFF
@@ -85,7 +84,7 @@ def _stall(run: Run) -> str:
     scenario, absence, other_way = run.model.scenario, _absence(run), ""
     if not absence:
         return "Nothing more can happen: the schedule waits for players that it has not invited. Change sync.kind."
-    if run.ledger.replicas["round"].min() < 0:
+    if run.ledger.totals["round"] < 0:
         other_way = ", or let it begin later: round 0 waits for everyone, under any schedule"
     elif not scenario.peers and (left := _parties_left(run)):
         change = 'sync.kind = "deadline" and a sync.deadline'
@@ -105,7 +104,7 @@ def _smaller_step(run: Run) -> str:
 
 
 def _instability(run: Run) -> str:
-    model, stalest = run.model, run.ledger.replicas["staleness_max"].max()
+    model, stalest = run.model, run.ledger.totals["staleness_max"]
     scenario, causes, cures = model.scenario, [], []
     if model.learning.own_method:
         return f"{_smaller_step(run)}, or check the method."
@@ -171,7 +170,7 @@ def _rounds_at_this_pace(run: Run, epsilon: float) -> float:
         or not 0 < run.error < start * (1 - 1e-14)
     ):
         return 0.0
-    return run.rounds * log(epsilon / start) / log(run.error / start)
+    return run.rounds * math.log(epsilon / start) / math.log(run.error / start)
 
 
 def _unfinished(run: Run) -> str:
@@ -185,10 +184,10 @@ def _unfinished(run: Run) -> str:
         first = crossing.pending[0].rounds
         return (
             f"The mean error was under ε at round {first:,.0f}, but that takes until round "
-            f"{first + window(first):,.0f} to confirm. Raise {key}."
+            f"{crossing.due()[0]:,.0f} to confirm. Raise {key}."
         )
     if run.error <= crossing.epsilon:
-        return "The quickest trials or players had used up their rounds before the error reached ε. Raise stop.rounds."
+        return "The quickest players had used up their rounds before the error reached ε. Raise stop.rounds."
     if not prediction.stable if prediction else run.rule.trend.growing or _repels(run):
         return f"{'The error is growing' if run.rule.trend.growing else 'The error will grow'}. {_instability(run)}"
     if absence := _absence(run):

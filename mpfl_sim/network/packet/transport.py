@@ -29,7 +29,8 @@ class Direction:
     held_in_core: bool = False  # whether its second link stands for its host's interface
     loss: float = 0.0
     seeded: bool = False
-    carrying: list[tuple[Message, float]] = field(default_factory=list)  # in order, each with its latency
+    # The messages under way, in order, each with its latency and with how long each link had been busy at its start.
+    carrying: list[tuple[Message, float, list[float]]] = field(default_factory=list)
 
 
 class Packets(Transport):
@@ -53,7 +54,7 @@ class Packets(Transport):
         for direction in (flow, flow.opposite):
             if loss != direction.loss:
                 self._set_loss(direction, loss)
-        flow.carrying.append((message, latency))
+        flow.carrying.append((message, latency, self._busy(flow)))
         for number in flow.flows:
             self.engine.order(WRITE, number, message.size / len(flow.flows))
 
@@ -74,7 +75,8 @@ class Packets(Transport):
         access = max(latency - route.latency, 0.0)
         if route.links != flow.links:
             self._set_links(flow, route.links)
-            for earlier, _ in flow.carrying:
+            flow.carrying = [(earlier, own, self._busy(flow)) for earlier, own, _ in flow.carrying]
+            for earlier, _, _ in flow.carrying:
                 earlier.route = route
         self._set_delays(flow, access)
         flow.timed_for = route, latency
@@ -121,11 +123,18 @@ class Packets(Transport):
             flow.ahead = [count - 1 for count in flow.ahead]
             self._arrived(flow)
 
+    def _busy(self, flow: Direction) -> list[float]:
+        busy = self.engine.busy
+        return [busy.item(self.links[link]) for link in flow.links]
+
     def _arrived(self, flow: Direction) -> None:
+        """What is not put down to its busiest link counts as latency: slow start and timeouts do."""
         if not flow.carrying:  # its connection was cut at this very instant
             return
-        message, latency = flow.carrying.pop(0)
-        message.latency += latency
+        message, latency, before = flow.carrying.pop(0)
+        transfer = max(now - then for now, then in zip(self._busy(flow), before, strict=True))
+        seconds = self.conditions.time_online([flow.source, flow.target], message.sent_at, self.clock.now)
+        message.latency = max(seconds - transfer, message.latency + latency)
         message.wire += sum(map(self.engine.take_overhead, flow.flows))
         for link in flow.links:
             if counts := self.engine.take_queue_counts(self.links[link]):
@@ -140,14 +149,14 @@ class Packets(Transport):
     def conditions_changed(self) -> None:
         """A connection that is cut is closed. What is left of its messages goes on a new one."""
         blocks, gone = self.conditions.blocks, self.conditions.gone
-        cut = [flow for flow in self.flows.values() if flow.target in gone or any(blocks(m) for m, _ in flow.carrying)]
+        cut = [flow for flow in self.flows.values() if flow.target in gone or any(blocks(m) for m, *_ in flow.carrying)]
         closed = list(dict.fromkeys(direction for flow in cut for direction in (flow, flow.opposite)))
         for flow in closed:
             del self.flows[flow.source, flow.target]
             self._close(flow)
         for flow in closed:
             carrying, flow.carrying = flow.carrying, []
-            for message, latency in carrying:
+            for message, latency, _ in carrying:
                 if not blocks(message):
                     self.carry(message, latency)
 
@@ -176,5 +185,11 @@ class Packets(Transport):
         if self.layout.lossy or self.conditions.traces or not self.engine.worth_a_snapshot():
             return None
         flows = list(self.flows.values())
+        busy = (
+            now - then
+            for flow in flows
+            for _, _, before in flow.carrying
+            for now, then in zip(self._busy(flow), before, strict=True)
+        )
         ahead = (count for flow in flows for count in flow.ahead)
-        return *self.engine.state([number for flow in flows for number in flow.flows]), *ahead
+        return *self.engine.state([number for flow in flows for number in flow.flows]), *ahead, *busy

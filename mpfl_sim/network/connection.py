@@ -25,11 +25,22 @@ def recovery_time(segments: float, window: float, loss: float, cycle: float, tim
 
 
 class Connection:
-    """One direction of one connection. Its window lasts from message to message."""
+    """One direction of so many CUBIC connections, which all fare alike. Their window lasts from message to message."""
 
-    __slots__ = ("_cycle", "_excess", "_last_sent", "_limit", "_longest", "_under_way", "_window", "restarts")
+    __slots__ = (
+        "_cycle",
+        "_excess",
+        "_last_sent",
+        "_limit",
+        "_longest",
+        "_streams",
+        "_under_way",
+        "_window",
+        "restarts",
+    )
 
-    def __init__(self, window_bytes: float, restarts: bool, round_trip: float) -> None:
+    def __init__(self, window_bytes: float, restarts: bool, round_trip: float, streams: int) -> None:
+        self._streams = streams
         self._limit, self.restarts = window_bytes / SEGMENT_BYTES, restarts
         self._window, self._cycle = float(INITIAL_WINDOW), round_trip
         self._under_way, self._last_sent, self._longest = 0, math.inf, 0
@@ -39,6 +50,14 @@ class Connection:
     @property
     def _timeout(self) -> float:
         return self._cycle + LEAST_MARGIN_S + self._excess
+
+    def _under_loss(self, loss: float) -> float:
+        """The mean window."""
+        return min(self._limit, cubic_window(loss, self._cycle))
+
+    def _pacing(self, segments: int, left: float, window: float, largest: float, each: float) -> float:
+        """What that adds to a message, of which `left` remains once its window has grown. A segment takes `each`."""
+        return 0.0
 
     def carry(
         self, size: float, round_trip: float, rate: float, forwarding: float, loss: float, now: float
@@ -52,31 +71,34 @@ class Connection:
             # In whole segments, as in Linux. A fraction would creep up to a message's size, and reach it by round-off.
             halved = math.floor(self._window * 0.5**halvings) if halvings else self._window
             self._window = max(halved, min(self._window, INITIAL_WINDOW))
+        size /= self._streams
         segments, first = math.ceil(size / SEGMENT_BYTES) or 1, not self._longest
         self._under_way, self._longest = self._under_way + 1, max(self._longest, segments)
-        wire = (size + HEADER_BYTES * segments) / (1 - loss)
+        wire = self._streams * (size + HEADER_BYTES * segments) / (1 - loss)
         packet = min(size, SEGMENT_BYTES) + HEADER_BYTES
         delay = packet * forwarding
         self._cycle = cycle = round_trip + delay + packet / rate  # from a packet's leaving to its acknowledgement
-        largest = min(self._limit, cubic_window(loss, cycle)) if loss else self._limit
+        largest = self._under_loss(loss) if loss else self._limit
+        each = self._streams * packet / rate  # a segment on every stream
 
         window, left, windows = min(self._window, largest), float(segments), 1
         while window < left and window < largest:
-            delay += max(0.0, cycle - window * packet / rate)
+            delay += max(0.0, cycle - window * each)
             left -= window
             window, windows = min(2 * window, largest), windows + 1
+        delay += self._pacing(segments, left, window, largest, each)
         if loss:
-            delay += recovery_time(segments, min(segments, largest), loss, cycle, self._timeout)
+            delay += recovery_time(self._streams * segments, min(segments, largest), loss, cycle, self._timeout)
         self._excess *= 0.75 ** (windows - first)
         # Where windows decay, it matters that one grows no further than twice what is sent in it.
         useful = max(self._window, 2 * segments) if self.restarts else math.inf
         self._window = min(self._window + segments, largest, useful)
 
-        if left <= largest or largest * packet / rate >= cycle:
+        if left <= largest or largest * each >= cycle:
             return delay, wire, math.inf
         # Each full window takes a cycle. What went in slow start, and the last window, go at the link's rate.
         paced = left - largest
-        return delay, wire, wire / (paced / largest * cycle + (segments - paced) * packet / rate)
+        return delay, wire, wire / (paced / largest * cycle + (segments - paced) * each)
 
     def arrived(self, now: float) -> None:
         """A message is in. Its last segment left about half a cycle ago."""

@@ -10,9 +10,10 @@ class ControlKind:
     name: str
     title: str
     hooks: str  # the module that the packets call, as `packet.congestion` describes
+    formula: str  # its `Connection` class
     rate_based: bool = False  # it paces, and alone sets its window, which neither a recovery nor idling lowers
 
 
-CUBIC = ControlKind("cubic", "CUBIC", "mpfl_sim.network.packet.cubic")
-BBR = ControlKind("bbr", "BBR", "mpfl_sim.network.packet.bbr", rate_based=True)
+CUBIC = ControlKind("cubic", "CUBIC", "mpfl_sim.network.packet.cubic", "mpfl_sim.network.connection:Connection")
+BBR = ControlKind("bbr", "BBR", "mpfl_sim.network.packet.bbr", "mpfl_sim.network.paced:Paced", rate_based=True)
 CONTROLS = {kind.name: kind for kind in (CUBIC, BBR)}

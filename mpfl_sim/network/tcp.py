@@ -1,5 +1,7 @@
 """The formula of the `tcp` transport: the ideal one, with each message put through its connection's arithmetic."""
 
+from pkgutil import resolve_name
+
 from mpfl_sim.base.timeline import Recorder
 from mpfl_sim.network.clock import Clock
 from mpfl_sim.network.conditions import Conditions
@@ -19,6 +21,7 @@ class Tcp(Ideal):
         self._hand_on = deliver
         super().__init__(clock, conditions, recorder, self.drained, give_back)
         self._connections: list[Connection] = []
+        self._connect: type[Connection] = resolve_name(self.layout.control.formula)
 
     def carry(self, message: Message, latency: float) -> None:
         fresh = message.wire == message.bytes  # and not sent again on another route
@@ -29,7 +32,9 @@ class Tcp(Ideal):
         channel, layout, plan = message.channel, self.layout, message.route.plan or self.plan(message)
         round_trip = 2 * latency + message.route.skew
         if channel.connection is None:
-            channel.connection = Connection(layout.window or REFILL_BYTES, layout.restarts, round_trip)
+            channel.connection = self._connect(
+                layout.window or REFILL_BYTES, layout.restarts, round_trip, layout.streams
+            )
             self._connections.append(channel.connection)
         loss = layout.draw_loss(channel.source, channel.target)
         stalls, message.wire, message.limit = channel.connection.carry(

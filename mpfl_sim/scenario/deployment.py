@@ -113,7 +113,7 @@ class Deployment:
             eventful=bool(self.events),
             one_at_a_time=True,
             in_order=self.sync.overlaps,
-            restarts=network.restart_after_idle,
+            restarts=network.restart_after_idle and not network.control.rate_based,
             control=network.control,
             streams=network.streams,
             seed_and_trial=(self.seed, trial),

@@ -120,7 +120,7 @@ def _tcp_assumptions(model: Model) -> Iterator[str]:
         return
     between = f"{counted(network.streams, 'connection')} between two nodes, open at time 0"
     yield f"Messages go by stock Linux's TCP with {network.control.title}, on {between}."
-    if network.restart_after_idle and not network.control.rate_based:
+    if model.layout.restarts:
         yield "network.restart_after_idle is true, the default: an idle connection's window decays, as in stock Linux."
     if network.window is None:
         yield "network.window is what stock Linux's 4 MiB send buffer lets through, the default."

@@ -31,7 +31,7 @@ class Need(NamedTuple):
             return cls(False, 2 * MESSAGE_S * pairs)
         whole = sketch.play(2 * len(sketch.channels), _SKETCH_S)
         sizes = [*sketch.largest.values()]
-        turn_s = sum(MESSAGE_S + size / SEGMENT_BYTES * SEGMENT_S for size in sizes)
+        turn_s = sum(MESSAGE_S * sketch.layout.streams + size / SEGMENT_BYTES * SEGMENT_S for size in sizes)
         if any(trip.seconds > LONGEST_S for trip in sketch.trips):
             turn_s = inf
         if len(marks := sketch.marks) < 2:
@@ -61,11 +61,14 @@ def _exact(deployment: Deployment, sketch: Opening, turn_time: float, turns: flo
         min(INITIAL_WINDOW, (layout.window or inf) // SEGMENT_BYTES),
         max(sketch.largest.values(), default=0),
     )
+    if layout.control.rate_based:  # only a lone segment is sure not to wait for its pace
+        window = 1
     packets, wire, room = Counter[int](), dict.fromkeys(range(len(rates)), 0.0), dict[int, float]()
     for channel in sketch.channels:
         size = sketch.largest.get((channel.source, channel.target), unseen)
-        if (segments := at_once * (ceil(size / SEGMENT_BYTES) or 1)) > window:
+        if (segments := at_once * (ceil(size / layout.streams / SEGMENT_BYTES) or 1)) > window:
             return False
+        segments *= layout.streams
         links = layout.links(channel.source, channel.target)
         for link, queue in zip(links, layout.queues(links), strict=True):
             packets[link] += 2 * segments  # with the acknowledgements of the other direction

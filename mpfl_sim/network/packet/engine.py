@@ -110,9 +110,9 @@ class Engine:
     def add_connections(self, count: int, buffer: float, refill: float, restarts: bool) -> tuple[range, range]:
         """Return their flows in one direction, and in the other."""
         first = self._add_rows("routes", 2 * count)
-        senders, rate_based = self.net.senders[first : (end := first + 2 * count)], self._control.rate_based
+        senders = self.net.senders[first : (end := first + 2 * count)]
         senders["buffer"], senders["refill"] = buffer, refill
-        senders["restarts"], senders["rate_based"] = restarts and not rate_based, rate_based
+        senders["restarts"], senders["rate_based"] = restarts, self._control.rate_based
         return range(first, end, 2), range(first + 1, end, 2)
 
     def set_route(self, flows: range, links: Sequence[int], queues: Sequence[int | None]) -> slice:

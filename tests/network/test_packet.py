@@ -14,6 +14,7 @@ import mpfl_sim
 from mpfl_sim.base.files import InputFile
 from mpfl_sim.base.timeline import Recorder, Timeline
 from mpfl_sim.network.clock import Clock
+from mpfl_sim.network.controls import CONTROLS
 from mpfl_sim.network.network import Network
 from mpfl_sim.report.contents import KINDS
 from mpfl_sim.scenario.deployment import Deployment
@@ -277,6 +278,8 @@ def networks(draw, protocols=PROTOCOLS[:1]):
     players |= {"action_size": each(st.integers(1, 200_000).map("{} B".format))}
     network = {"transport": "packet", "loss": draw(st.sampled_from([0, 0, 0.01, 0.2]))}
     network |= {"window": draw(st.sampled_from([None, "unlimited", "2 kB", "30 kB"]))}
+    network |= {"congestion_control": draw(st.sampled_from(list(CONTROLS)))}
+    network |= {"streams": draw(st.sampled_from([1, 1, 2, 7, 64]))}
     tables = {"game": {"kind": "cournot", "players": COUNT}, "trials": 1, "seed": draw(st.integers(0, 99))}
     tables |= draw(st.sampled_from(protocols)) | {"players": players, "network": network, "stop": {"rounds": 3}}
     if "peers" not in tables:
@@ -308,9 +311,9 @@ def test_every_byte_arrives_once_and_in_order(tables, sends):
     tables = network.transport.engine.net
     for back, ends in enumerate([(0, COUNT), (COUNT, 0)]):
         assert [(message.content, message.bytes) for message in arrived[back]] == sent[back]
-        receiver = tables.receivers[network.transport.flows[ends].flows[0]]
-        segments = sum(max(np.ceil(size / SEGMENT), 1) for _, size in sent[back])
-        assert receiver["rcv_nxt"] == receiver["delivered"] == segments
+        flows = network.transport.flows[ends].flows
+        segments = sum(max(np.ceil(size / len(flows) / SEGMENT), 1) for _, size in sent[back])
+        assert {*tables.receivers["rcv_nxt"][flows], *tables.receivers["delivered"][flows]} == {segments}
     assert not tables.senders["below"].any() and not tables.links["queued"].any()
     assert list(tables.pools["free"]) == [len(tables.packets), len(tables.segments), len(tables.messages)]
 

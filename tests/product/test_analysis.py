@@ -137,6 +137,15 @@ def test_study_methods(run):
     assert rows["speedup"].idxmax() == "pearl-svrg, β = 1"
 
 
+def test_study_bbr_and_streams(run):
+    table, _ = run
+    # Ten segments take one trip each way. BBR spreads them over about a quarter of a round trip more, each way.
+    assert speedups(table)["14 kB, far", "BBR"] == approx(1 / 1.5, rel=0.1)
+    assert speedups(table)["14 kB, far", "CUBIC, 8 streams"] == approx(1, rel=0.01)
+    # One stream's 20 MB are seven send buffers, after its slow start. Each of eight has less than one.
+    assert speedups(table)["20 MB, far", "BBR, 8 streams"] > 3
+
+
 def test_a_race_gives_each_rival_its_best_tau_and_drops_no_miss():
     contest = import_module("contest")
     times = {("a", 1): [8, 2], ("a", 2): [9, 9], ("b", 1): [0.1, math.nan], ("b", 2): [4, 1], ("c", 1): [1, math.nan]}

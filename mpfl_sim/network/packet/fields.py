@@ -1,6 +1,8 @@
 """State is declared once, by what each field means. Both a record's layout and its snapshot follow from that."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from functools import cache
+from math import isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,19 +57,25 @@ def record(*groups: Fields, **nested: np.dtype) -> np.dtype:
 
 
 def ticks(*seconds: float) -> list[float]:
-    return np.round(np.array(seconds) / TICK_S).tolist()
+    return [round(value / TICK_S) if isfinite(value) else value for value in seconds]
 
 
-def describe(groups: Iterable[Fields], row: Record, sender: Record, now: float, part: str = "") -> Iterator[float]:
+@cache
+def _names(group: Fields) -> list[list[str]]:
+    plain = f"{group.floats} {group.counts} {group.flags}"
+    return [names.split() for names in (plain, group.marks, group.goals, group.orders, group.spans, group.instants)]
+
+
+def describe(groups: Iterable[Fields], row: Record, sender: Record, now: float, part: str = "") -> list[float]:
     """The fields of a row, or of that nested part of it, relative to now and to its flow's sender."""
-    snd_una = sender["snd_una"]
+    snd_una, transmissions, values = int(sender["snd_una"]), int(sender["transmissions"]), list[float]()
     for group in groups:
-        yield (shown := group.when(row))
+        values.append(shown := group.when(row))
         if shown:
-            own = row[part] if part else row
-            yield from (own[name] for name in f"{group.floats} {group.counts} {group.flags}".split())
-            yield from (own[name] - snd_una for name in group.marks.split())
-            yield from (max(own[name] - snd_una, -1) for name in group.goals.split())
-            yield from (own[name] - sender["transmissions"] for name in group.orders.split())
-            instants = (own[name] - now for name in group.instants.split())
-            yield from ticks(*(own[name] for name in group.spans.split()), *instants)
+            own, (plain, marks, goals, orders, spans, instants) = row[part] if part else row, _names(group)
+            values += [own[name] for name in plain]
+            values += [own[name] - snd_una for name in marks]
+            values += [max(own[name] - snd_una, -1) for name in goals]
+            values += [own[name] - transmissions for name in orders]
+            values += ticks(*[own[name] for name in spans], *[own[name] - now for name in instants])
+    return values

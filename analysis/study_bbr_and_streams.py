@@ -51,6 +51,9 @@ def run(small: bool = False) -> pd.DataFrame:
 def draw(table: pd.DataFrame) -> Figure:
     figure, cases = Figure(figsize=(7, 3.4)), list(table["case"].unique())
     axes = figure.subplots()
+    axes.grid(False, axis="y")
+    for place in range(0, len(cases), 2):
+        axes.axhspan(place - 0.5, place + 0.5, color="0.95", linewidth=0, zorder=0)
     axes.axvline(1, color="0.6", linewidth=1)
     for shift, rival, marker in zip((-0.2, 0, 0.2), list(RIVALS)[1:], "osD", strict=True):
         rows = table[table["rival"] == rival]
@@ -59,9 +62,9 @@ def draw(table: pd.DataFrame) -> Figure:
         axes.errorbar(rows["speedup"], places, xerr=errors, fmt=marker, markersize=5, label=rival)
     axes.set(xscale="log", xlabel="Speed-up of a round's messages over one CUBIC connection")
     axes.set_yticks(range(len(cases)), cases)
-    axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20], [f"{tick:g}×" for tick in ticks])
+    axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20, 50, 100], [f"{tick:g}×" for tick in ticks])
     axes.xaxis.set_minor_formatter("")
-    axes.invert_yaxis()
+    axes.set_ylim(len(cases) - 0.5, -0.5)
     legend_below(figure)
     return figure
 

@@ -2,18 +2,16 @@
 
 from collections.abc import Callable
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from simpy import Event
 from simpy.events import ProcessGenerator
 
 from mpfl_sim.base.timeline import BEGAN, LEFT, RETURNED, UPDATED
 from mpfl_sim.network.clock import Signal, Timer
+from mpfl_sim.network.layout import Setting
 from mpfl_sim.network.message import Channel, Message
 from mpfl_sim.network.network import Network
-
-if TYPE_CHECKING:
-    from mpfl_sim.protocols.protocol import Setup
 
 
 class Node:
@@ -114,10 +112,17 @@ class Node:
 class Player(Node):
     """Its `version` counts its updates. `step_count` gives τ from its number, that count and its step time."""
 
-    def __init__(self, network: Network, index: int, setup: "Setup") -> None:
+    def __init__(
+        self,
+        network: Network,
+        index: int,
+        step_time: Setting,
+        overhead: Setting,
+        step_count: Callable[[int, int, float], int],
+    ) -> None:
         super().__init__(network, index)
-        self._step_time, self._step_count = setup.step_times[index], setup.step_count
-        self._overhead, self._stepping = setup.overheads[index], False
+        self._step_time, self._step_count = step_time, step_count
+        self._overhead, self._stepping = overhead, False
         # From its number, its version and τ: the step times that an update takes, where that is not τ.
         self.work: Callable[[int, int, int], float] | None = None
         self.version = self._steps = 0

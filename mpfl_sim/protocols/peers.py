@@ -61,7 +61,8 @@ class Peer(Player):
 
     def __init__(self, protocol: Peers, index: int) -> None:
         self.protocol, self.setup = protocol, protocol.setup
-        super().__init__(protocol.network, index, self.setup)
+        work = self.setup.step_times[index], self.setup.overheads[index], self.setup.step_count
+        super().__init__(protocol.network, index, *work)
         self._awaited = 0
         self._early: defaultdict[int, list[Message]] = defaultdict(list)
         self._journey = (0.0, 0.0)  # the latency and transfer time of the message last waited for

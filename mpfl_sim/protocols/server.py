@@ -28,7 +28,7 @@ class Client(Player):
     """An upload holds the action's whole size, the reply that it answers, and its compute time and overhead."""
 
     def __init__(self, network: Network, index: int, setup: Setup) -> None:
-        super().__init__(network, index, setup)
+        super().__init__(network, index, setup.step_times[index], setup.overheads[index], setup.step_count)
         self._server, self._size = setup.parents[index], setup.action_sizes[index]
         self._shrink = setup.shrinks[index] if setup.shrinks else 1.0
 

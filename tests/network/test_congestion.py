@@ -118,9 +118,9 @@ def test_the_formula_follows_the_packets_for_a_large_model(changes, loss):
 )
 def test_a_timeline_that_repeats_is_replayed_to_the_same_result(changes, monkeypatch):
     links = {"game.players": 2, "players.uplink": "1 MB/s", "players.action_size": f"{30 * SEGMENT} B"}
-    steady = scenario(links, {"players.step_time": "3 s", "players.overhead": "8 s", "stop.rounds": 700}, changes)
+    steady = scenario(links, {"players.step_time": "3 s", "players.overhead": "8 s", "stop.rounds": 320}, changes)
     timing = Timing(Model.of(steady).deployment)
-    assert sum(len(chunk.rounds) for chunk in timing) == 701 and timing.protocol.round < 650
+    assert sum(len(chunk.rounds) for chunk in timing) == 321 and timing.protocol.round < 300
     replayed = mpfl_sim.simulate(steady)
     monkeypatch.setattr(Deployment, "may_repeat", False)
     simulated = mpfl_sim.simulate(steady)

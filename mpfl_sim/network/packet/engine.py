@@ -147,7 +147,8 @@ class Engine:
     @property
     def work_s(self) -> float:
         """What has been simulated so far, in seconds of one core. It is counted, so it is the same on any machine."""
-        return float(self.status["packets"] * _PACKET_S + self.status["steps"] * _STEP_S + self._ordered * _ORDER_S)
+        loop_s = self.status["packets"] * _PACKET_S + self.status["steps"] * _STEP_S
+        return float(self._control.work * loop_s + self._ordered * _ORDER_S)
 
     def worth_a_snapshot(self) -> bool:
         """Whether that would cost little beside the packets simulated so far."""

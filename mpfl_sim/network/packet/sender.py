@@ -185,6 +185,18 @@ def _new_quota(sender: Record, segments: np.ndarray, now: float) -> tuple[int, b
 
 
 @part
+def _lost_together(sender: Record, segments: np.ndarray, first: int) -> int:
+    """How many from this one on go again as one train. A paced sender has the window for that, also in a recovery."""
+    most = min(sender.cwnd - sender.in_flight, sender.tso_segs, train_length(sender), sender.lost)
+    count, number = 0, first
+    while count < most and segments[number].lost and segments[number].bytes == SEGMENT_BYTES:
+        if still_in_host(sender, segments[number]):
+            break
+        count, number = count + 1, segments[number].next
+    return max(count, 1)
+
+
+@part
 def transmit(net: Tables, flow: int, probing: bool, now: float) -> None:
     """Send what the window allows, lost segments first. A probe is one more: a new one, or else the last again."""
     sender, segments, messages = net.senders[flow], net.segments, net.messages
@@ -206,6 +218,7 @@ def transmit(net: Tables, flow: int, probing: bool, now: float) -> None:
                 break
             if first == sender.first and sender.timer != REORDER:
                 sender.timer, sender.due = RETRANSMIT, now + timer_delay(sender.rto)
+            count = _lost_together(sender, segments, first) if sender.rate_based else 1
         elif _has_new(sender, messages):
             if not quota:
                 quota, deferred = _new_quota(sender, segments, now)
@@ -220,13 +233,15 @@ def transmit(net: Tables, flow: int, probing: bool, now: float) -> None:
         else:
             break
         again, unsent = first != NONE, sender.unsent
+        number = first
         for place in range(count):
-            number = first if again else _cut_segment(sender, messages, segments, net.pools)
+            number = number if again else _cut_segment(sender, messages, segments, net.pools)
             first = first if place else number
             _note_sending(sender, segments, number, again, now)
+            number = segments[number].next
         send_packet(net, flow, first, count, np.False_, now)
         if between_bursts:
-            size = segments[first].bytes if again else min((count + quota) * SEGMENT_BYTES, unsent)
+            size = count * segments[first].bytes if again else min((count + quota) * SEGMENT_BYTES, unsent)
             note_burst(sender, size, now)
         if probing:
             sender.tlp_high_seq, sender.tlp_retrans = sender.snd_nxt, again

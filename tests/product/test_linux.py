@@ -24,7 +24,15 @@ def table(on_path):
 
 @pytest.mark.parametrize(
     ("truth", "cases", "targets"),
-    [("clouds", 6, [0.05, 0.12, 0.12]), ("hosts", 12, [0.01, 0.03, 0.08]), ("modems", 54, [0.01, 0.05, 0.15])],
+    [
+        ("clouds", 6, [0.05, 0.12, 0.12]),
+        ("hosts", 12, [0.01, 0.03, 0.08]),
+        ("modems", 54, [0.01, 0.05, 0.15]),
+        ("bbr", 13, [0.02, 0.1, 0.2]),
+        ("bbr loss", 2, [0.2, 0.2, 0.2]),
+        ("streams", 8, [0.03, 0.12, 0.25]),
+        ("cloud streams", 2, [0.12, 0.12, 0.12]),
+    ],
 )
 @pytest.mark.parametrize("transport", ["packet", "tcp"])
 def test_packets_and_the_default_give_the_real_times(table, transport, truth, cases, targets):

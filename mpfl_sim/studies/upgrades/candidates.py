@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, product
 
 import numpy as np
 
+from mpfl_sim.network.controls import CONTROLS
 from mpfl_sim.scenario.model import Model
+from mpfl_sim.scenario.network import MAX_STREAMS
 from mpfl_sim.studies.upgrades.critical_path import KINDS, Cycle
 from mpfl_sim.studies.upgrades.parameters import Parameter
 
 MOST_SINGLES, MOST_SETS = 16, 14
+_MORE_STREAMS = (4, 16)  # times as many
 _TIED = 1.02  # two paces
 _SLIGHT = 0.03  # of a cycle
 _FEW = 3  # equal players, who are each tried alone
@@ -43,6 +46,17 @@ def singles(model: Model, cycles: list[Cycle], groups: list[list[int]]) -> list[
     # In a crowd no one player matters. The first is still tried, to show that.
     first = next((parameter for parameter in ranked if parameter.player(model) is not None), None)
     return [parameter for parameter in ranked if scores[parameter] > 0.002 or parameter == first][:MOST_SINGLES]
+
+
+def free(model: Model) -> list[frozenset[Parameter]]:
+    """Another congestion control, more streams, and both. Too many streams can hurt, so two counts are tried."""
+    if not (network := model.deployment.network).kind.tcp:
+        return []
+    others = (place for place, control in enumerate(CONTROLS.values()) if control is not network.control)
+    controls = [Parameter("network", place, "congestion_control") for place in others]
+    counts = sorted({min(times * network.streams, MAX_STREAMS) for times in _MORE_STREAMS} - {network.streams})
+    streams = [Parameter("network", count, "streams") for count in counts]
+    return [frozenset([one]) for one in controls + streams] + list(map(frozenset, product(controls, streams[:1])))
 
 
 def sets(model: Model, cycles: list[Cycle], groups: list[list[int]], factor: float) -> list[frozenset[Parameter]]:

@@ -10,6 +10,7 @@ from mpfl_sim.base.timeline import ARRIVED, SENT, Recorder, Timeline
 from mpfl_sim.network.clock import Clock
 from mpfl_sim.network.corrected import Pair, Trip
 from mpfl_sim.network.network import Carrier
+from mpfl_sim.network.transport import Transport
 from mpfl_sim.network.transports import TransportKind
 from mpfl_sim.scenario.deployment import Deployment
 
@@ -46,6 +47,7 @@ class Opening(Recorder):
         self._arrived: list[Trip] = []  # in this round
         self._events = self._drops = 0
         self._network_s = 0.0
+        self._transport: Transport | None = None  # peers close round 0 as they start
         protocol = deployment.start(self.clock, self, trial, lambda player, version, steps: gradients * steps, carrier)
         self._transport = protocol.network.transport
         self.channels, self.layout, self._rounds = (
@@ -82,7 +84,7 @@ class Opening(Recorder):
 
     @property
     def work_s(self) -> float:
-        packets_s = self._transport.work_s
+        packets_s = self._transport.work_s if self._transport else 0.0
         return EVENT_S * self._events + (packets_s + CONNECTION_S * len(self.largest) / 2 if packets_s else 0.0)
 
     @property

@@ -70,7 +70,7 @@ def test_relay_takes_the_servers_rounds_in_less_time():
     assert rounds["relay"] == rounds["server"] and times["relay"] < times["server"]
 
 
-def test_the_hospitals_gain_by_streams_and_under_loss_by_bbr():
+def test_the_hospitals_gain_by_bbr_under_loss():
     def hours(variant, loss):
         changes = load("hospitals").variants[variant] | {"network.loss": loss, "network.packet_check": False}
         return simulate(load("hospitals", changes)).time_to_finish_s / 3600

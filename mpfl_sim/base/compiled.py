@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import pickle
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from inspect import ismodule
@@ -17,7 +17,7 @@ from typing import Any
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.serialize import dumps
-from numba.extending import is_jitted
+from numba.extending import is_jitted, overload
 
 # Sums may be reordered, which lets them vectorise. Infinities and NaN keep their meaning.
 _OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
@@ -95,11 +95,27 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 # A program of many small functions allocates nothing, so it does without reference counts, which would take most
 # of its time. Its arithmetic is left as written.
 _PROGRAM = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_PART = {"no_cpython_wrapper": True, "forceinline": True, **_PROGRAM}
+_CHOICES: dict[Any, Mapping[str, Any]] = {}
 
 
 def part(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that only a `whole`, or another part of it, calls."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_PROGRAM)(function)
+    return numba.njit(**_PART)(function)
+
+
+def by_record(parts: Mapping[str, Any]) -> Callable[..., Any]:
+    """Of these parts, the one whose key is a field of its first argument. The others are not even compiled."""
+
+    def chosen(*arguments: Any) -> Any:
+        raise TypeError("Only compiled code can call this.")
+
+    def choose(*arguments: Any) -> Any:
+        return next(parts[name].py_func for name in arguments[0].fields if name in parts)
+
+    _CHOICES[chosen] = parts
+    overload(chosen, jit_options=_PART, strict=False)(choose)
+    return chosen
 
 
 def whole(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -117,9 +133,11 @@ def _contents(function: Callable[..., Any], seen: set[Any]) -> str:
         for value in (scope.get(name) for name in code.co_names):
             if isinstance(value, Number):
                 found.append(repr(value))
-            elif value is not None and is_jitted(value) and value not in seen:
-                seen.add(value)
-                found.append(_contents(value.py_func, seen))
+            elif callable(value):
+                for called in _CHOICES[value].values() if value in _CHOICES else [value]:
+                    if is_jitted(called) and called not in seen:
+                        seen.add(called)
+                        found.append(_contents(called.py_func, seen))
     return "".join(found)
 
 

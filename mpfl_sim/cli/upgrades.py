@@ -39,10 +39,12 @@ def _show(result: "Upgrades") -> None:
     goal = Goal.of(result.summary)
     say_answer(result.describe())
     if rows := result.summary["upgrades"]:
-        table = result.ranking.assign(
+        table = result.priced().assign(
             speedup=[speedup_text(goal, row) for row in rows], count=[f"{r['count']:,}" for r in rows]
         )
         headings = {"label": "Upgrade", "count": "Changes", "speedup": "Speed-up"} | cost_headings(goal)
+        if "price" in table:
+            headings["price"] = "Costs"
         say()
         show_frame(table.head(_MOST_ROWS), headings)
     if len(rows) > _MOST_ROWS:

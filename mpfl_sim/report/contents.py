@@ -221,8 +221,8 @@ def _solution(result: Solution) -> Contents:
 def _upgrades(result: Upgrades) -> Contents:
     goal = Goal.of(result.summary)
     headings = {"label": "Upgrade", "count": "Changes", "speedup": "Speed-up", "speedup_interval": "95% interval"}
-    headings |= {goal.time: goal.title} | goal.spread
-    tables = [table("Upgrades, best first", with_intervals(result.ranking), headings, "ranking.csv", 100)]
+    headings |= {goal.time: goal.title} | goal.spread | {"price": "Costs"}
+    tables = [table("Upgrades, best first", with_intervals(result.priced()), headings, "ranking.csv", 100)]
     panels = [Panel("upgrades", "What each upgrade saves", partial(questions.gains, result))]
     status = result.outcome if result.summary[goal.time] is None else goal.reached
     return Contents("Upgrades", status, panels, tables, goal.is_apart(result.target))

@@ -89,6 +89,7 @@ def gains(result: Upgrades) -> Chart:
         xlim=(min(1.04 * ends.min(), 0), max(1.04 * ends.max(), 1)), xlabel=f"{Goal(goal.end).title} saved{goal.at} (%)"
     )
     chart.caption = f"Each change is by {result.factor:g}×. Blue is one change, orange a set, and grey no clear gain."
+    chart.explain(any(row["free"] for row in rows) and "A setting, written with =, has no factor and costs nothing.")
     chart.explain((low < high).any() and "Whiskers are 95% intervals.")
     return chart
 

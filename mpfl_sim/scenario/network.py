@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
-from mpfl_sim.base.errors import InputError, at_key, counted, listed
+from mpfl_sim.base.errors import InputError, at_key, counted, listed, quoted, suggest
 from mpfl_sim.base.files import InputFile
 from mpfl_sim.base.units import BitRate, Bytes, Seconds
 from mpfl_sim.inputs.links import Edge, edges_of
@@ -14,11 +14,13 @@ from mpfl_sim.inputs.naming import NamesColumns
 from mpfl_sim.inputs.rtt import PAIR_FIELDS, read_rtt_matrix
 from mpfl_sim.inputs.topology import TOPOHUB, TOPOLOGY_FIELDS, Topology, from_networkx, read_topology
 from mpfl_sim.network.backbone import Backbone
+from mpfl_sim.network.controls import CONTROLS, CUBIC, ControlKind
 from mpfl_sim.network.layout import Access, Core, MatrixCore, RoutedCore, Setting
 from mpfl_sim.network.linux import QUEUE_PACKETS, SEGMENT_BYTES
 from mpfl_sim.network.transports import TRANSPORTS, TransportKind
 from mpfl_sim.scenario.scale import ScaleSpec
 from mpfl_sim.spec import (
+    Count,
     File,
     Flag,
     Name,
@@ -33,7 +35,9 @@ from mpfl_sim.spec import (
     read_size,
 )
 
-SWITCHES = ("restart_after_idle", "packet_check")  # on by default, and of no effect on the ideal transport
+MAX_STREAMS = 64
+# Their defaults are not false, and they have no effect on the ideal transport.
+TCP_KEYS = ("congestion_control", "streams", "restart_after_idle", "packet_check")
 
 
 class HostSpec(Spec):
@@ -80,6 +84,12 @@ def _read_window(value: Any) -> Bytes | str:
     return window
 
 
+def _read_control(value: Any) -> str:
+    if (name := str(value).strip().casefold()) not in CONTROLS:
+        raise InputError(f"{quoted(value)} is not a congestion control that is modelled. {suggest(name, CONTROLS)}")
+    return name
+
+
 def _read_topology_source(value: Any) -> InputFile | str:
     if hasattr(value, "nodes") and hasattr(value, "edges"):
         return from_networkx(value)
@@ -88,6 +98,8 @@ def _read_topology_source(value: Any) -> InputFile | str:
 
 class NetworkSpec(NamesColumns):
     transport: Literal["ideal", "tcp", "packet"] = "tcp"
+    congestion_control: Annotated[str, PlainValidator(_read_control)] = CUBIC.name
+    streams: Annotated[Count, Field(le=MAX_STREAMS)] = 1
     window: Annotated[Bytes | str, PlainValidator(_read_window)] | None = None
     restart_after_idle: Flag = True
     packet_check: Flag = True
@@ -110,6 +122,10 @@ class NetworkSpec(NamesColumns):
     @property
     def kind(self) -> TransportKind:
         return TRANSPORTS[self.transport]
+
+    @property
+    def control(self) -> ControlKind:
+        return CONTROLS[self.congestion_control]
 
     @property
     def window_bytes(self) -> float | None:

@@ -37,6 +37,22 @@ def test_stragglers_for_different_reasons_hide_each_other_too():
     assert upgrades(fleet(players=players)).upgrades[0]["changes"] == ["players.step_time[0]", "players.uplink[1]"]
 
 
+def test_bbr_and_streams_are_tried_and_cost_nothing(tmp_path):
+    # A window of 100 kB a round trip is the limit, so 16 streams beat any halved latency.
+    network = {"transport": "tcp", "packet_check": False, "window": "100 kB"}
+    scenario = fleet(2, players={"latency": "50 ms", "action_size": "20 MB"}, network=network)
+    result = upgrades(scenario)
+    free = {row["label"]: row for row in result.upgrades if row["free"]}
+    assert {"network.congestion_control = bbr", "network.streams = 4", "network.streams = 16"} <= free.keys()
+    assert [row["speedup"] for row in free.values()] == approx(
+        [real_speedup(scenario, row["settings"]) for row in free.values()]
+    )
+    assert "Set network.streams = 16, which costs nothing" in repr(result) and "The best upgrade by 2×" in repr(result)
+    result.save(tmp_path / "out")
+    assert cli("report", tmp_path / "out").status == 0
+    assert ">nothing<" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+
+
 def test_two_slow_links_of_one_route_hide_each_other():
     players = {"step_time": "0 s", "action_size": ["1 B", "1 B", "1 B", "1 MB"], "uplink": "10 Mbit/s"}
     found = speedups(upgrades(fleet(players=players, server={"downlink": "12 Mbit/s"})))

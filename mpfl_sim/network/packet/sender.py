@@ -4,7 +4,7 @@ import numpy as np
 
 from mpfl_sim.base.compiled import part
 from mpfl_sim.network.linux import HEADER_BYTES, INITIAL_WINDOW, SEGMENT_BYTES
-from mpfl_sim.network.packet import cubic
+from mpfl_sim.network.packet import congestion
 from mpfl_sim.network.packet.alarms import set_alarm
 from mpfl_sim.network.packet.bursts import (
     NOT_THROTTLED,
@@ -14,19 +14,22 @@ from mpfl_sim.network.packet.bursts import (
     still_in_host,
     train_length,
 )
+from mpfl_sim.network.packet.fields import Record
 from mpfl_sim.network.packet.links import enqueue
+from mpfl_sim.network.packet.pacing import note_burst
 from mpfl_sim.network.packet.receive_window import FIRST_OFFER, offered_edge
 from mpfl_sim.network.packet.receiver import answered
-from mpfl_sim.network.packet.recovery import CA_OPEN, reordering_over, time_out
+from mpfl_sim.network.packet.recovery import reordering_over, time_out
 from mpfl_sim.network.packet.scoreboard import enter_flight, leave_flight, next_lost
 from mpfl_sim.network.packet.tables import (
     ACK_DUE,
+    BURST_DUE,
+    CA_OPEN,
     MESSAGES,
     NONE,
     PACKETS,
     SEGMENTS,
     SENDER_DUE,
-    Record,
     Tables,
     give_back,
     opposite,
@@ -41,13 +44,14 @@ _ROUND_OFF = 1e-3  # bytes, as sizes need not be whole
 
 
 @part
-def open_sender(sender: Record, rtt: float, now: float) -> None:
+def open_sender(sender: Record, flow: int, rtt: float, now: float) -> None:
     sender.first_message = sender.first = sender.oldest = sender.newest = sender.first_lost = NONE
     sender.cwnd, sender.ssthresh, sender.edge = INITIAL_WINDOW, _INFINITE_SSTHRESH, FIRST_OFFER
-    sender.last_sent = sender.cwnd_stamp = now
+    sender.last_sent = sender.cwnd_stamp = sender.next_send = now
+    sender.unpaced = INITIAL_WINDOW
     first_rtt(sender, rtt)
     size_bursts(sender)
-    cubic.forget(sender, now)
+    congestion.start(sender, flow, now)
 
 
 @part
@@ -62,6 +66,7 @@ def write(sender: Record, messages: np.ndarray, pool: Record, size: float, now: 
             sender.buffered = 0.0
     else:
         messages[sender.last_message].next = number
+    congestion.on_write(sender)
     sender.last_message = number
     sender.backlog += size
 
@@ -136,8 +141,7 @@ def _note_sending(sender: Record, segments: np.ndarray, number: int, again: bool
     sender.overhead += HEADER_BYTES + segment.bytes if again else HEADER_BYTES
     if again:
         _note_resending(sender, segment, now)
-    if not sender.in_flight:
-        cubic.resume(sender, now)
+    congestion.on_send(sender, segment, now)
     sender.transmissions += 1
     sender.prr_out += 1
     segment.sent, segment.order, sender.last_sent = now, sender.transmissions, now
@@ -176,7 +180,20 @@ def _new_quota(sender: Record, segments: np.ndarray, now: float) -> tuple[int, b
     may_defer = sender.state == CA_OPEN and sender.in_flight and sender.unsent > room * SEGMENT_BYTES
     if may_defer and should_defer(sender, room, segments[sender.oldest].sent, now):
         return 0, True
-    return small_queue_quota(sender, min(room, sender.edge - sender.snd_nxt), np.False_), False
+    quota = small_queue_quota(sender, min(room, sender.edge - sender.snd_nxt), np.False_)
+    return min(quota, sender.tso_segs) if sender.rate_based else quota, False
+
+
+@part
+def _lost_together(sender: Record, segments: np.ndarray, first: int) -> int:
+    """How many from this one on go again as one train. A paced sender has the window for that, also in a recovery."""
+    most = min(sender.cwnd - sender.in_flight, sender.tso_segs, train_length(sender), sender.lost)
+    count, number = 0, first
+    while count < most and segments[number].lost and segments[number].bytes == SEGMENT_BYTES:
+        if still_in_host(sender, segments[number]):
+            break
+        count, number = count + 1, segments[number].next
+    return max(count, 1)
 
 
 @part
@@ -187,7 +204,11 @@ def transmit(net: Tables, flow: int, probing: bool, now: float) -> None:
     waiting, before, transmissions = _has_new(sender, messages), sender.snd_nxt, sender.transmissions
     sender.wake_at, quota, deferred = NOT_THROTTLED, 1 if probing else 0, False
     while probing or sender.in_flight < sender.cwnd:
-        count, first = 1, NONE
+        count, first, between_bursts = 1, NONE, sender.rate_based and not quota
+        if between_bursts and now < sender.next_send:
+            if sender.lost or _has_new(sender, messages):
+                set_alarm(net, BURST_DUE, flow, sender.next_send)
+            break
         if sender.lost:
             first = next_lost(sender, segments)
             if not small_queue_quota(sender, count, np.True_):
@@ -197,6 +218,7 @@ def transmit(net: Tables, flow: int, probing: bool, now: float) -> None:
                 break
             if first == sender.first and sender.timer != REORDER:
                 sender.timer, sender.due = RETRANSMIT, now + timer_delay(sender.rto)
+            count = _lost_together(sender, segments, first) if sender.rate_based else 1
         elif _has_new(sender, messages):
             if not quota:
                 quota, deferred = _new_quota(sender, segments, now)
@@ -210,17 +232,22 @@ def transmit(net: Tables, flow: int, probing: bool, now: float) -> None:
             leave_flight(sender, segments, segments[first])
         else:
             break
-        again = first != NONE
+        again, unsent = first != NONE, sender.unsent
+        number = first
         for place in range(count):
-            number = first if again else _cut_segment(sender, messages, segments, net.pools)
+            number = number if again else _cut_segment(sender, messages, segments, net.pools)
             first = first if place else number
             _note_sending(sender, segments, number, again, now)
+            number = segments[number].next
         send_packet(net, flow, first, count, np.False_, now)
+        if between_bursts:
+            size = count * segments[first].bytes if again else min((count + quota) * SEGMENT_BYTES, unsent)
+            note_burst(sender, size, now)
         if probing:
             sender.tlp_high_seq, sender.tlp_retrans = sender.snd_nxt, again
             break
     limited = deferred or sender.in_flight >= sender.cwnd
-    if waiting and (limited or sender.transmissions > transmissions):
+    if waiting and not sender.rate_based and (limited or sender.transmissions > transmissions):
         note_usage(sender, limited, sender.state == CA_OPEN and not sender.sacked, now)
     if sender.snd_nxt > before and not probing and sender.timer in (IDLE, PROBE):
         await_answer(sender, segments[sender.first].sent + sender.rto, now)

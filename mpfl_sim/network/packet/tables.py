@@ -9,30 +9,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mpfl_sim.base.compiled import part
+from mpfl_sim.network.packet.fields import TICK_S, Fields, Record, never, record
 
-Record = Any  # one row of a table, which compiled code reads and writes by attribute
 # numba compiles a function anew for each plain integer or bool that it is called with, but only once for NumPy's.
 NONE: Any = np.int64(-1)  # in place of a row's number
 
-# Every time is a whole number of ticks, about 0.2 ns each. Sums of them are exact, so a round that starts in
-# the same state as an earlier one takes the same course, ties included.
-TICK_S = 2.0**-32
 
-
-def _record(
-    *more: tuple[str, np.dtype], floats: str = "", counts: str = "", rows: str = "", flags: str = ""
-) -> np.dtype:
-    kinds = (floats, "f8"), (counts, "i8"), (rows, "i8"), (flags, "?")
-    return np.dtype([*more, *((name, kind) for names, kind in kinds for name in names.split())], align=True)
+def _record(**names: Any) -> np.dtype:
+    return record(Fields(**names))
 
 
 _QUEUE_COUNTS = np.dtype([("passed", "i8"), ("dropped", "i8"), ("waited", "f8"), ("longest_wait", "f8")])
-LINK = _record(
-    ("counts", _QUEUE_COUNTS),
-    floats="rate rate_until left since done_at busy handed trace_period trace_offset",
-    counts="queued",
-    rows="first last trace_start trace_end",  # the first packet is on the wire, with `left` bytes to go at `since`
-    flags="traced",
+LINK = record(
+    Fields(
+        floats="rate rate_until left since done_at busy handed trace_period trace_offset",
+        counts="queued",
+        rows="first last trace_start trace_end",  # the first packet is on the wire, with `left` bytes to go at `since`
+        flags="traced",
+    ),
+    counts=_QUEUE_COUNTS,
 )
 STEP = _record(floats="start rate")  # of a trace
 # One link of one route, and the packets that have left that link and are still on their way to the next.
@@ -50,43 +45,66 @@ PACKET = _record(
     rows="flow segment hop next",
     flags="duplicate",
 )
-SEGMENT = _record(
-    floats="bytes sent echo",  # `echo` is when the copy that arrived first was sent
-    counts="sequence order",  # `order` is its latest copy's place among all that the flow has sent
-    rows="next older newer next_arrived",
-    flags="ends_message arrived acked lost resent",
-)
 MESSAGE = _record(floats="unsent", rows="next")
 
-SENDER = _record(
-    floats="""
-        buffer refill backlog buffered unsent
-        srtt mdev mdev_max rttvar rto min_rtt rack_rtt last_sent retrans_stamp
-        cwnd_stamp due overhead
-        w_max epoch_start epoch_age cubic_k cubic_origin
-        delay_min round_start last_ack curr_rtt
-    """,
-    counts="""
-        cwnd ssthresh prior_cwnd prior_ssthresh
-        snd_una snd_nxt edge transmissions delivered in_flight sacked lost rack_order
-        state high_seq prr_delivered prr_out timer backoffs tlp_high_seq rtt_seq
-        max_packets_out cwnd_usage_seq cwnd_used cwnd_cnt w_est ack_cnt epoch_peak end_seq sample_cnt
-        tso_segs paced_segs below wake_at longest_train
-    """,
-    rows="first_message last_message first last oldest newest first_lost",
-    flags="restarts blocked is_cwnd_limited tlp_retrans left_slow_start outrun",
+# These three are laid out together with what the congestion control keeps.
+SEGMENT = (
+    Fields(floats="bytes", instants="sent", flags="ends_message arrived acked lost resent"),
+    Fields(orders="order"),  # its latest copy's place among all that the flow has sent
+    Fields(lambda segment: segment["arrived"], instants="echo"),  # when the copy that arrived first was sent
+    Fields(never, marks="sequence", rows="next older newer next_arrived"),
 )
-# A receiver's `bytes` are those of its unfinished message that have come in order.
-RECEIVER = _record(
-    floats="last_arrival ato bytes ts_recent rtt last_echo count_start",
-    counts="rcv_nxt delivered unanswered quick_acks finished rcv_ssthresh room edge best_count count_from",
-    rows="first_arrived last_arrived",  # the segments that the sender has yet to hear of
-    flags="pingpong",
+CA_OPEN, CA_RECOVERY, CA_LOSS = range(3)  # a sender's `state`
+SENDER = (
+    Fields(
+        floats="backlog buffered unsent overhead",
+        spans="srtt mdev mdev_max rttvar min_rtt rack_rtt",
+        instants="last_sent",
+        counts="cwnd ssthresh state timer backoffs tso_segs paced_segs below wake_at longest_train",
+        goals="snd_nxt delivered edge rtt_seq",
+        orders="rack_order",
+        flags="blocked tlp_retrans",
+    ),
+    Fields(lambda sender: sender["rate_based"], floats="pacing_rate", instants="next_send", counts="unpaced"),
+    Fields(
+        lambda sender: not sender["rate_based"],
+        instants="cwnd_stamp",
+        counts="max_packets_out cwnd_used",
+        goals="cwnd_usage_seq",
+        flags="is_cwnd_limited",
+    ),
+    Fields(lambda sender: sender["tlp_high_seq"] != 0, marks="tlp_high_seq"),
+    Fields(
+        lambda sender: sender["state"] != CA_OPEN,
+        instants="retrans_stamp",
+        counts="prior_cwnd prior_ssthresh prr_delivered prr_out",
+        marks="high_seq",
+    ),
+    Fields(
+        never,
+        floats="buffer refill rto due",
+        counts="snd_una transmissions in_flight sacked lost",
+        rows="first_message last_message first last oldest newest first_lost",
+        flags="restarts rate_based",
+    ),
+)
+RECEIVER = (
+    Fields(
+        floats="bytes",  # those of its unfinished message that have come in order
+        spans="ato",
+        instants="last_arrival ts_recent",
+        counts="unanswered quick_acks finished rcv_ssthresh room best_count",
+        marks="rcv_nxt delivered edge",
+        rows="first_arrived last_arrived",  # the segments that the sender has yet to hear of
+        flags="pingpong",
+    ),
+    # Once it has had a full segment
+    Fields(lambda own: own["rtt"] < np.inf, spans="rtt", instants="last_echo count_start", marks="count_from"),
 )
 
 # What can be due. At one instant they go in this order, so a queue makes room before the next packet comes.
-KINDS: Any = np.arange(4)
-LINK_DONE, HOP_DONE, ACK_DUE, SENDER_DUE = KINDS
+KINDS: Any = np.arange(5)
+LINK_DONE, HOP_DONE, ACK_DUE, SENDER_DUE, BURST_DUE = KINDS
 ALARM = _record(floats="time", counts="name")  # the kind above `OWNER_BITS`, and the owner below
 OWNER_BITS = 32
 
@@ -117,16 +135,17 @@ class Tables(NamedTuple):
     status: np.ndarray  # one row
 
 
-def empty() -> Tables:
+def empty(control: str, in_sender: tuple[Fields, ...], in_segment: tuple[Fields, ...]) -> Tables:
+    """With room for what this congestion control keeps."""
     return Tables(
         links=np.zeros(0, LINK),
         steps=np.zeros(0, STEP),
         hops=np.zeros(0, HOP),
         routes=np.zeros(0, ROUTE),
-        senders=np.zeros(0, SENDER),
-        receivers=np.zeros(0, RECEIVER),
+        senders=np.zeros(0, record(*SENDER, **{control: record(*in_sender)})),
+        receivers=np.zeros(0, record(*RECEIVER)),
         packets=np.zeros(0, PACKET),
-        segments=np.zeros(0, SEGMENT),
+        segments=np.zeros(0, record(*SEGMENT, **{control: record(*in_segment)})),
         messages=np.zeros(0, MESSAGE),
         pools=np.zeros(MESSAGES + 1, POOL),
         alarms=np.zeros(0, ALARM),

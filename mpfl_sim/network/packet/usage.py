@@ -2,7 +2,8 @@
 
 from mpfl_sim.base.compiled import part
 from mpfl_sim.network.linux import INITIAL_WINDOW
-from mpfl_sim.network.packet.tables import NONE, Record
+from mpfl_sim.network.packet.fields import Record
+from mpfl_sim.network.packet.tables import NONE
 
 
 @part

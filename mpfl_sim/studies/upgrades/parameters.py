@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mpfl_sim.base.errors import name_players, quoted
 from mpfl_sim.network.backbone import Link
+from mpfl_sim.network.controls import CONTROLS
 from mpfl_sim.network.layout import Layout, RoutedCore
 from mpfl_sim.protocols.events import AccessChange, Event, LinkChange
 from mpfl_sim.scenario.deployment import Deployment
@@ -18,7 +19,10 @@ _MOST_NAMED = 2  # links in a label
 
 
 class Parameter(NamedTuple):
-    """One rate, latency or step time: of a "node", of a backbone's "link", or of all the links of a "matrix"."""
+    """One rate, latency or step time: of a "node", of a backbone's "link", or of all the links of a "matrix".
+
+    Or a setting of the "network", which costs nothing. Its number is then so many streams, or a place in `CONTROLS`.
+    """
 
     owner: str
     number: int
@@ -49,6 +53,13 @@ class Parameter(NamedTuple):
     def player(self, model: Model) -> int | None:
         return self.number if self.owner == "node" and self.number < model.game.players else None
 
+    @property
+    def setting(self) -> int | str | None:
+        """The value that it is given, unless it is bettered by a factor."""
+        if self.owner != "network":
+            return None
+        return self.number if self.key == "streams" else list(CONTROLS)[self.number]
+
     def gain(self, factor: float) -> float:
         """What its value is multiplied by."""
         return factor if self.key in _RATES else 1 / factor
@@ -58,6 +69,8 @@ class Parameter(NamedTuple):
         return [*self._own_keys(model), *(f"events[{place}].{self.key}" for place in self._events(model))]
 
     def _own_keys(self, model: Model) -> list[str]:
+        if self.setting:
+            return [f"network.{self.key}"]
         if self.owner == "matrix":
             return ["network.default_bandwidth"]
         if self.player(model) is not None:
@@ -94,6 +107,8 @@ class Parameter(NamedTuple):
 
     def label(self, model: Model) -> str:
         """With the names of places in it."""
+        if self.setting:
+            return f"network.{self.key} = {self.setting}"
         if self.owner == "link":
             return f"{self.key} of link {self.sites(model)}"
         player = self.player(model)
@@ -145,4 +160,5 @@ def upgraded(parameters: frozenset[Parameter], factor: float, model: Model) -> D
             core = copy(core)
             core.capacities = [gain * capacity for capacity in core.capacities]
     factors = {(one.number, one.key): gain for one, gain in gains.items() if one.owner == "node"}
-    return replace(model.deployment, events=tuple(events), core=core, factors=factors)
+    network = model.deployment.network.model_copy(update={one.key: one.setting for one in parameters if one.setting})
+    return replace(model.deployment, network=network, events=tuple(events), core=core, factors=factors)

@@ -43,6 +43,7 @@ def upgrades(
 ) -> Upgrades:
     """Rank the changes that better one rate, latency or step time by `factor`, and the sets that beat their parts.
 
+    On TCP, BBR and more streams are tried too, which cost nothing.
     `overrides`, `jobs` and `scheduler` are as in `sweep`.
     """
     if not isinstance(factor, Real) or not 1 < factor <= MOST_FACTOR:
@@ -95,7 +96,7 @@ class _Tries:
         groups = candidates.equal_players(model, cycles)
         self._equals = {player: len(group) for group in groups for player in group}
         singles = [frozenset([parameter]) for parameter in candidates.singles(model, cycles, groups)]
-        self._try(singles + candidates.sets(model, cycles, groups, factor))
+        self._try(singles + candidates.sets(model, cycles, groups, factor) + candidates.free(model))
         # A small set may hold a change that adds nothing.
         while len(self.found) < _MOST_TRIES and (part := next(self._untried_parts(), None)):
             self._try([part])
@@ -121,6 +122,8 @@ class _Tries:
             **(speedup if model.random else Ratio(speedup.value)).columns("speedup"),
             **found.figures(*WITH_ENDS, "outcome"),
             "equal_players": 1 if player is None else self._equals[player],
+            "free": all(parameter.setting for parameter in parameters),
+            "settings": {f"network.{one.key}": one.setting for one in sorted(parameters) if one.setting},
         }
 
     def listed(self) -> list[_Set]:

@@ -8,7 +8,7 @@ import numpy as np
 from mpfl_sim.results import Result
 from mpfl_sim.results.folder import OBJECTIVES
 from mpfl_sim.simulation.crossing import crossing_places
-from mpfl_sim.simulation.percentiles import percentile
+from mpfl_sim.simulation.percentiles import order_interval, percentile
 
 _RESAMPLES = 1000
 _Z = 1.959963984540054  # standard deviations, for 95%
@@ -36,7 +36,9 @@ class Resampled:
         self.trials = summary["trials"] if summary["random"] and (summary["epsilon"] or summary["own_timelines"]) else 0
         self._shifts = dict.fromkeys(OBJECTIVES, np.zeros(_RESAMPLES))  # of the logarithm
         self._blur = 0.0  # the relative gap between the rounds that the history kept
+        self._open = False  # whether too few timelines lie beyond an outer percentile to bound it
         if self.trials > 1 and summary["own_timelines"]:
+            self._open = result.percentile != 50 and None in order_interval(range(self.trials), result.percentile)
             self._of_timelines(result, learning)
         elif self.trials > 1 and summary["rounds_to_epsilon"]:
             self._of_draws(result)
@@ -86,6 +88,8 @@ class Resampled:
             return ratio, ratio
         if (trials := min(random)) == 1:
             return None
+        if self._open or other._open:
+            return 0.0, math.inf
         from scipy.special import stdtrit
 
         shifts = self._shifts[objective] - other._shifts[objective]

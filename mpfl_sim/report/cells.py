@@ -1,5 +1,6 @@
 """A result's tables as people read them: chosen columns, plain headings and human units."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -59,8 +60,8 @@ def steps_label(count: float | None) -> str:
 def interval(column: str, low: float | None, high: float | None) -> str:
     if pd.isna(low) or low == high:
         return "–"
-    if pd.isna(high):
-        return f"{cell(column, low)} or more"
+    if pd.isna(high) or high == math.inf:
+        return f"{cell(column, low)} or more" if low else "unknown"
     return f"{cell(column, low)} to {cell(column, high)}"
 
 

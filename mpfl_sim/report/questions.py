@@ -79,7 +79,8 @@ def gains(result: Upgrades) -> Chart:
         remark(axes, "There is nothing to rank.")
         return chart
     columns = ("speedup", "speedup_ci_low", "speedup_ci_high")
-    saved, low, high = 100 * (1 - 1 / np.array([[row[key] for row in rows] for key in columns], float))
+    speedups = np.array([[row[key] or np.nan for row in rows] for key in columns], float)  # 0 is an open end
+    saved, low, high = 100 * (1 - 1 / speedups)
     colours = [PALE if not is_clear(row) else BLUE if row["count"] == 1 else ORANGE for row in rows]
     remarks = [speedup_text(goal, row).partition(" (")[0] for row in rows]
     labelled_bars(axes, [plain(row["label"], 78) for row in rows], saved, remarks, colours)

@@ -136,3 +136,9 @@ def test_a_percentile_is_finite_where_that_share_of_the_times_is(times, percent)
     found = percentile(times, percent)
     assert min(times) <= found <= max(times) * (1 + 1e-12)
     assert (found < math.inf) == (100 * sum(map(math.isfinite, times)) >= percent * len(times))
+
+
+def test_too_few_timelines_beyond_the_percentile_tell_no_two_designs_apart():
+    tables = ONE | {"players": exponential("use"), "variants": {"other": {"scale.step_time": 0.9}}}
+    few, many = (mpfl_sim.compare(tables | {"trials": n}, overrides={"stop.percentile": 90}) for n in (12, 40))
+    assert [one.summary["ranking"][0]["tied_with_next"] for one in (few, many)] == [True, False]

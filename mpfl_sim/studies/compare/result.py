@@ -15,7 +15,7 @@ from mpfl_sim.results.stored import Stored
 
 def ratio_text(ratio: float, low: float | None, high: float | None) -> str:
     """A ratio, with its interval unless it has none or that is too narrow to show."""
-    if low is None or high is None or short(low) == short(high):
+    if not low or high is None or short(low) == short(high):
         return f"{short(ratio)}×"
     return f"{short(ratio)}× (95%: {short(low)}× to {short(high)}×)"
 

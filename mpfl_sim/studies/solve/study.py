@@ -165,7 +165,8 @@ def _break_even(tried: Evaluations, first: str, second: str) -> _Answer:
     results = {side: tried.in_full(side, value) for side in (first, second)}
     ratio, interval = results[first].over(results[second])
     warnings, random = tried.misses(math.inf), any(result.run.random for result in results.values())
-    bounds = (ratio / interval[1] - 1, ratio / interval[0] - 1) if ratio and interval and random else None
+    low, high = interval if interval and random else (None, None)
+    bounds = (ratio / high - 1, ratio / low - 1 if low else math.inf) if ratio and high else None
     there = _at(tried, value, min(results.values(), key=lambda result: result.time))
     answer: dict[str, Any]
     pairs = (first, second), (second, first)

@@ -25,7 +25,7 @@ def speedup_text(goal: Goal, row: dict[str, Any]) -> str:
 
 def is_clear(row: dict[str, Any]) -> bool:
     """Whether it gains anything that luck does not explain."""
-    return (row["speedup"] or 0) >= GAIN and (row["speedup_ci_low"] or 2) > 1
+    return (row["speedup"] or 0) >= GAIN and (row["speedup_ci_low"] is None or row["speedup_ci_low"] > 1)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

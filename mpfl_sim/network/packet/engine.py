@@ -23,6 +23,8 @@ _NO_ORDERS = np.zeros(0, tables.ORDER)
 _POOLED = {tables.PACKETS: "packets", tables.SEGMENTS: "segments", tables.MESSAGES: "messages"}
 # What each takes of one core: a segment, a step of the loop, an order, and describing a row in a snapshot.
 _PACKET_S, _STEP_S, _ORDER_S, _SNAPSHOT_S = 25e-9, 70e-9, 35e-6, 15e-6
+# Once the unacknowledged segments outgrow the processor's cache, each takes longer, by so much for each one beyond.
+_CACHED_SEGMENTS, _CROWDING_S, _MOST_CROWDING_S = 16_000, 10e-12, 400e-9
 
 
 def whole_ticks(seconds: float) -> float:
@@ -50,7 +52,8 @@ class Engine:
         self._used = dict.fromkeys(("links", "steps", "hops", "routes"), 0)
         self._traces: dict[Trace, int] = {}  # where each one's steps start
         self._orders: list[tuple[float, int, int]] = []
-        self._ordered = 0
+        self._ordered = self._packets = 0
+        self._crowding_s = 0.0
         self._due = inf  # when a message has arrived, or else the loop's next alarm
 
     def _take_columns(self) -> None:
@@ -148,7 +151,7 @@ class Engine:
     def work_s(self) -> float:
         """What has been simulated so far, in seconds of one core. It is counted, so it is the same on any machine."""
         loop_s = self.status["packets"] * _PACKET_S + self.status["steps"] * _STEP_S
-        return float(self._control.work * loop_s + self._ordered * _ORDER_S)
+        return float(self._control.work * loop_s + self._crowding_s + self._ordered * _ORDER_S)
 
     def worth_a_snapshot(self) -> bool:
         """Whether that would cost little beside the packets simulated so far."""
@@ -177,6 +180,11 @@ class Engine:
         for flow in arrived:
             self._arrived(flow)
 
+    def _count_crowding(self) -> None:
+        before, self._packets = self._packets, int(self.status["packets"])
+        beyond = len(self.net.segments) - int(self.net.pools["free"][tables.SEGMENTS]) - _CACHED_SEGMENTS
+        self._crowding_s += (self._packets - before) * min(max(beyond, 0) * _CROWDING_S, _MOST_CROWDING_S)
+
     def _run(self, start: float) -> None:
         horizon, orders = self._clock.peek(), _NO_ORDERS
         until = max(start, whole_ticks(horizon) - TICK_S) if horizon < inf else inf
@@ -184,6 +192,8 @@ class Engine:
             orders, self._orders = np.array(self._orders, tables.ORDER), []
         while (due := _compiled_loop(self._control.name)(self.net, orders, start, until)) == SHORT_OF_ROWS:
             self._refill_pools()
+        if len(self.net.segments) > _CACHED_SEGMENTS:
+            self._count_crowding()
         self._due = due
         if due < inf:
             self._timer.set(due)

@@ -11,7 +11,7 @@ from math import inf
 
 from testbed.hosts import FRAMING_BYTES
 
-FIRST_PORT = 5000  # the server has one port for each player
+FIRST_PORT = 5000  # each player has a port, at its own end or at the server's. The other end's is higher
 
 
 class Link:
@@ -64,14 +64,14 @@ class Forwarder:
         return False
 
     def _read(self, device):
-        routes, port_at = (self.to_player, 20) if device == self.server_device else (self.to_server, 22)
+        routes = self.to_player if device == self.server_device else self.to_server
         for _ in range(64):  # then see to what is due
             try:
                 packet = os.read(device, 2048)
             except BlockingIOError:
                 return
             if packet[0] == 0x45 and packet[9] == 6:  # TCP over IPv4
-                player = int.from_bytes(packet[port_at : port_at + 2]) - FIRST_PORT
+                player = int.from_bytes(min(packet[20:22], packet[22:24])) - FIRST_PORT
                 self._pass_on(packet, routes[player], time.monotonic())
 
     def _pass_on(self, packet, route, due):

@@ -20,10 +20,10 @@ app = App(
     version=lambda: version("mpfl-sim"),
     default_parameter=Parameter(negative=(), json_list=False, show_default=False),
 )
-for order, name in enumerate(
-    ("run", "check", "sweep", "explore", "compare", "tune", "solve", "upgrades", "calibrate", "report", "examples")
-):
-    app.command(getattr(import_module(f"mpfl_sim.cli.{name}"), name), sort_key=order)
+_STUDIES = "run", "check", "sweep", "explore", "compare", "tune", "solve", "upgrades"
+for order, name in enumerate((*_STUDIES, "pilot", "calibrate", "report", "examples")):
+    app.command(getattr(import_module(f"mpfl_sim.cli.{name}"), name))
+    app[name].sort_key = order
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -38,7 +38,11 @@ def _added_in_3(summary: Summary) -> Summary:
             f"time_{new}_s": summary.get(f"trial_crossing_{old}_s") for new, old in (("p50", "median"), ("p95", "p95"))
         }
         added = dict.fromkeys((*times, "transport", "tcp_slowdown")) | own | {"draws": summary.get("trials")}
-    elif summary["command"] != "calibrate":
+    elif summary["command"] == "calibrate":
+        unknown = "round_error", "whole_rounds", "rounds_logged_s", "rounds_fitted_s", "congestion_control"
+        added = dict.fromkeys(unknown) | {"server": {}, "server_fitted": [], "scattered": [], "assumed_columns": []}
+        summary["players"] = [{"overhead_s": 0.0} | player for player in summary["players"]]
+    else:
         added["goal"] = {"end": "epsilon", "epsilon": summary.get("epsilon"), "rounds": None, "percentile": None}
     if summary["command"] == "sweep":
         added["ranked_by"] = "time_to_epsilon_s" if "reached" in summary["outcomes"] else "final_error"

@@ -50,12 +50,14 @@ def _play_run(layout: Layout, script: Script, rounds: list[int], seconds: np.nda
 
     def take_turn(round: int, player: int) -> ProcessGenerator:
         yield from transfer(DOWN, round, player)
-        yield clock.timeout(float(script.compute[round, player]))
+        if compute_s := float(script.compute[round, player]):
+            yield clock.timeout(compute_s)
         yield from transfer(UP, round, player)
 
     def serve() -> ProcessGenerator:
         for round in rounds:
             least = clock.timeout(float(script.lengths[round]))
-            yield clock.all_of([least, *(clock.process(take_turn(round, player)) for player in range(players))])
+            sending = np.flatnonzero((script.sizes[:, round] >= 0).any(axis=0)).tolist()
+            yield clock.all_of([least, *(clock.process(take_turn(round, player)) for player in sending)])
 
     clock.run(clock.process(serve()))

@@ -3,11 +3,11 @@
 import math
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from mpfl_sim.base.errors import InputError, in_source, printable, quoted
+from mpfl_sim.base.errors import InputError, in_source, listed, printable, quoted
 from mpfl_sim.base.files import InputFile
 from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import Bytes, Seconds
@@ -24,8 +24,13 @@ LOG_FIELDS = {
     "compute_s": Field(Seconds, ("compute_time", "compute")),
     "upload_bytes": Field(Bytes, ("upload_size", "upload")),
     "upload_s": Field(Seconds, ("upload_time", "upload")),
+    "congestion_control": Field(),
+    "server_congestion_control": Field(),
+    "streams": Field(),
 }
-COLUMNS = tuple(LOG_FIELDS)
+# Each time, by the amount that it is for.
+TIMES = {"download_bytes": "download_s", "local_steps": "compute_s", "upload_bytes": "upload_s"}
+COLUMNS = ("round", "player", *(column for pair in TIMES.items() for column in pair))
 _SHORTEST_S, _LONGEST_S, _MOST_BYTES = 1e-7, 86_400, 1e13
 
 
@@ -49,18 +54,17 @@ class PilotLog:
     entries: list[Entry]
     left_out: dict[str, list[int]]  # the lines, by what was wrong there
     warnings: tuple[Note, ...] = ()
+    given: frozenset[str] = frozenset(COLUMNS)  # the columns that hold anything
+    controls: dict[str, str] = field(default_factory=dict)  # each player's congestion control, where it is known
+    server_control: str | None = None
+    streams: int | None = None
 
 
 def read_pilot_log(file: InputFile, naming: Naming = Naming()) -> PilotLog:
     naming.check(LOG_FIELDS)
     with in_source(file.name):
         table, left_out = read_table(file, LOG_FIELDS, naming), defaultdict(list)
-        if missing := [name for name in COLUMNS if name not in table.places]:
-            raise InputError(
-                f"there is no column {', '.join(missing)}. The header is {','.join(COLUMNS)}. "
-                f'Use those names, or name your own, as in columns = {{ {missing[0]} = "…" }}.',
-                table.cells.place(table.header.line),
-            )
+        unread = _check_columns(table)
         # A header comes again where the players' own logs were joined.
         rows, table.rows = [row for row in table.rows if row.cells != table.header.cells], []
         for row in rows:
@@ -69,25 +73,67 @@ def read_pilot_log(file: InputFile, naming: Naming = Naming()) -> PilotLog:
             else:
                 table.rows.append(row)
         columns = {key: table.values(key, partial(_read_cell, table, key)) for key in COLUMNS if key != "player"}
-        entries = []
-        for place, (row, player) in enumerate(zip(table.rows, table.values("player"), strict=True)):
+        given = frozenset(key for key, cells in columns.items() if any(map(_is_given, cells)))
+        entries, players = [], table.values("player")
+        for place, (row, player) in enumerate(zip(table.rows, players, strict=True)):
             values = {key: math.nan if cells[place] is None else cells[place] for key, cells in columns.items()}
             if not values["round"] >= 0:
                 raise table.fault(row, "round", "the row needs a round, counted from 0 or 1. Fill it in.")
-            entries.append(_entry(row.line, player, values, left_out))
-    warnings = tuple(warning.about(printable(file.name)) for warning in table.warnings)
-    return PilotLog(file.name, entries, dict(left_out), warnings)
+            entries.append(_entry(row.line, player, values, given, left_out))
+        own, servers = (table.values(key, _read_control) for key in ("congestion_control", "server_congestion_control"))
+        controls = {player: name for player, name in zip(players, own, strict=True) if name}
+        streams = next(filter(None, table.values("streams", _read_streams)), None)
+    warnings = tuple(warning.about(printable(file.name)) for warning in (*table.warnings, *unread))
+    server_control = next(filter(None, servers), None)
+    return PilotLog(file.name, entries, dict(left_out), warnings, given, controls, server_control, streams)
 
 
-def _entry(line: int, player: str, values: dict[str, float], left_out: dict[str, list[int]]) -> Entry:
+def _check_columns(table: Table) -> list[Note]:
+    """One kind of time will do. But a column that nothing reads may be one that seems to be missing."""
+    missing, place = [name for name in COLUMNS if name not in table.places], table.cells.place(table.header.line)
+    times = [name for name in TIMES.values() if name in missing]
+    unread = [item.heading for item in table.unread if item.keys - {"loss"}]
+    lone = [name for name in ("download_s", "upload_s") if name in missing]
+    overlooked = lone if len(lone) == 1 and unread and lone[0].replace("_s", "_bytes") not in missing else []
+    if lacking := times if len(times) == len(TIMES) else overlooked:
+        raise InputError(
+            f"there is no column {' or '.join(lacking)}. The whole header is {','.join(COLUMNS)}. "
+            f'Use those names, or name your own, as in columns = {{ {lacking[0]} = "…" }}.',
+            place,
+        )
+    if not (missing and unread):
+        return []
+    text = f"Nothing reads {listed(unread)}, and there is no column {', '.join(missing)}."
+    return [Note("file-unread", f"{text} Say what is what, as in --columns {missing[0]}={quoted(unread[0])}.")]
+
+
+def _is_given(value: float | None) -> bool:
+    return value is not None and not math.isnan(value)
+
+
+def _read_control(cell: str) -> str | None:
+    return None if is_blank(cell) or cell.casefold() == "unknown" else cell.casefold()
+
+
+def _read_streams(cell: str) -> int:
+    if not (match := re.fullmatch(r"([1-9]\d?)(\.0*)?", cell)):
+        raise InputError(f"{quoted(cell)} is not a number of connections. Give 1 or a few more.")
+    return int(match[1])
+
+
+def _entry(
+    line: int, player: str, values: dict[str, float], given: frozenset[str], left_out: dict[str, list[int]]
+) -> Entry:
     # Zero bytes in no time is a message that was not sent, such as the download before a first action.
-    for amount, time in (("download_bytes", "download_s"), ("local_steps", "compute_s"), ("upload_bytes", "upload_s")):
+    for amount, time in TIMES.items():
         size, seconds = values[amount], values[time]
         if size < 0 or size > _MOST_BYTES:
             fault, size = f"A negative or absurd {amount}", math.nan
         elif not size > 0 and (not seconds > 0 or time == "compute_s") and not math.isnan(size):
             fault, size = None, math.nan
-        elif math.isnan(size + seconds):
+        elif math.isnan(seconds) and (math.isnan(size) or time not in given):
+            continue
+        elif math.isnan(seconds) or (math.isnan(size) and amount in given):
             fault = f"A blank {amount} or {time}"
         elif not (0 if time == "compute_s" else _SHORTEST_S) <= seconds <= _LONGEST_S:
             fault = f"A negative or absurd {time}"

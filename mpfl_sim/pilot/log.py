@@ -65,7 +65,7 @@ class Timings:
         if abs(late - early) <= abs(last.travel_s - first.travel_s) / 2:
             return lead
         drift = max(-_MOST_DRIFT, min((late - early) / (last.sent - first.sent), _MOST_DRIFT))
-        return lead + drift * (instant - best.sent)
+        return lead + drift * (max(first.sent, min(instant, last.sent)) - best.sent)  # it is too rough to extrapolate
 
     def seconds(self, exchange: Exchange) -> tuple[float, float]:
         """Of its download and its upload."""

@@ -88,6 +88,8 @@ def fitted_players(result: Calibration) -> pd.DataFrame:
     """In words, with each value marked that the log did not fix on its own."""
     marks = dict.fromkeys(result.undetermined, " (kept)") | dict.fromkeys(result.conditional, " (conditional)")
     frame = result.players.copy()
+    if "overhead_s" in frame and not frame["overhead_s"].any():
+        del frame["overhead_s"]
     for key, column in FITTED.items():
         texts = (cell(column, value) if pd.notna(value) else "unlimited" for value in frame[column])
         frame[column] = [text + marks.get(f"players.{key}[{player}]", "") for player, text in enumerate(texts)]

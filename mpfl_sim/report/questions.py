@@ -96,6 +96,32 @@ def gains(result: Upgrades) -> Chart:
 
 
 @style()
+def rounds(result: Calibration) -> Chart:
+    """Each whole round's logged time, and what the fitted scenario predicts for it."""
+    assert result.rounds is not None
+    table = result.rounds[result.rounds["logged_s"] > 0]
+    chart, first = new_chart(4.0)
+    first.remove()
+    axes, below = chart.subplots(2, sharex=True, height_ratios=(5, 2))
+    unit = _set_axis(axes, "y", "logged_s", table[["logged_s", "fitted_s"]].to_numpy().ravel(), "Round's time")
+    logged = axes.plot(table["round"], table["logged_s"] / unit, "o", color=BLUE, ms=6, mfc="none")[0]
+    predicted = axes.plot(table["round"], table["fitted_s"] / unit, ".", color=INK, ms=4)[0]
+    if axes.get_yscale() == "linear":
+        axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
+    errors = 100 * (table["fitted_s"] / table["logged_s"] - 1)
+    below.axhspan(-5, 5, color=FAINT, zorder=0)
+    below.vlines(table["round"], 0, errors, color=ORANGE, linewidth=1)
+    below.plot(table["round"], errors, ".", color=ORANGE, ms=4)
+    reach = max(1.15 * errors.abs().max(), 8) if len(errors) else 8
+    below.set(xlabel="Round", ylabel="Off by (%)", ylim=(-min(reach, 105), reach))
+    below.locator_params(axis="x", integer=True)
+    legend_below(chart, [(logged, "logged"), (predicted, "predicted")])
+    chart.caption = "A round lasts until its slowest player has downloaded, computed and uploaded. The band is ±5%."
+    chart.explain(bool(result.scattered) and "Transfers scatter, so a prediction is the mean of such rounds.")
+    return chart
+
+
+@style()
 def fit(result: Calibration) -> Chart:
     """How far each fitted time is from the logged one."""
     table = result.fit[result.fit["logged_s"] > 0]

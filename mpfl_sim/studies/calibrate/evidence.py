@@ -3,12 +3,12 @@
 import numpy as np
 
 from mpfl_sim.studies.calibrate.fit import KEYS, LATENCY, Fit
+from mpfl_sim.studies.calibrate.pilot import SMALL_BYTES
 
 _NUDGE = 0.25  # the share by which a value is bettered, to see what that does
 _MOST_ERROR = 0.4  # the largest relative standard error of a value that counts as fixed
 _LEAST_SCATTER = 0.003  # no clock or model is better than this
 _ONE_SIZE = 1.2
-_SMALL_BYTES = 15_000  # TCP's first window. On most links such a message is mostly latency
 
 
 def one_size(sizes: np.ndarray) -> bool:
@@ -28,7 +28,7 @@ def _standard_errors(effects: np.ndarray, scatter: float, rivals: np.ndarray) ->
 
 def worth_fitting(fit: Fit) -> np.ndarray:
     """With one size of message, latency and rate can trade places. These are the keys that likely take the longer."""
-    small = fit.largest.max(axis=1) <= _SMALL_BYTES
+    small = fit.largest.max(axis=1) <= SMALL_BYTES
     return small[:, None] == (np.arange(len(KEYS)) == LATENCY)
 
 

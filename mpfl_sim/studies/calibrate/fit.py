@@ -10,12 +10,11 @@ from scipy.optimize import least_squares, lsq_linear
 
 from mpfl_sim.base.progress import Show
 from mpfl_sim.evaluation.pilot import play
-from mpfl_sim.network.layout import Layout, Setting
+from mpfl_sim.network.layout import Access, Layout, Setting
 from mpfl_sim.network.linux import SEGMENT_BYTES
-from mpfl_sim.network.transports import PACKET
+from mpfl_sim.network.transports import PACKET, TCP
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.opening import CONNECTION_S
-from mpfl_sim.simulation.packet_check import BUDGET_S
 from mpfl_sim.simulation.packet_need import LONGEST_S, MESSAGE_S, SEGMENT_S
 from mpfl_sim.studies.calibrate.pilot import OPENINGS, Pilot
 
@@ -26,21 +25,43 @@ _JUMP = 0.03  # more than a step of 1% can do to a time, unless a window halves.
 _SHARES, _FACTORS = (0.9, 0.5, 0.25, 0.1), (0.7, 0.85, 0.95, 1.1)  # of a transfer's time, and of a value
 _LEAPS_IN_TURN = (0.3, 0.6, 0.85, 1.15, 1.5)
 _MOST_STEPS, _MOST_TOGETHER, _MOST_TURNS, _MOST_RETRIES, _MOST_CHECKS = 20, 16, 24, 2, 4
+# The work is counted, in seconds of one core, so that a log gives one result on any machine.
+_BUDGET_S, _BUDGET_EACH_S = 6.0, 0.3  # for the formula's plays, and as much again for those of the packets
+_TRANSFER_S, _FEWEST_STEPS = 30e-6, 3
+
+
+class Effort:
+    """What all the fits of one log have played."""
+
+    def __init__(self, players: int, show: Show) -> None:
+        self.budget_s, self.spent_s, self._plays, self._show = _BUDGET_S + _BUDGET_EACH_S * players, 0.0, 0, show
+
+    def count(self, work_s: float) -> None:
+        self._plays, self.spent_s = self._plays + 1, self.spent_s + work_s
+        self._show(f"Fitting the links: try {self._plays:,}")
+
+    @property
+    def spare(self) -> bool:
+        return self.spent_s < self.budget_s
 
 
 class Fit:
     """`values` has a row for each player, all in seconds: what its largest upload and its largest download take at
-    the link's rate, and its latency. Where `free` is false, the scenario's own setting is used instead.
+    the link's rate, and its latency. Where `free` is false, the scenario's own setting is used instead. Only the
+    transfers that are `used` have errors.
 
     Players that share no full link do not affect each other, so one play of the pilot tries a change for them all.
     """
 
-    def __init__(self, model: Model, pilot: Pilot, show: Show) -> None:
-        self._model, self.pilot, self._show = model, pilot, show
-        self.plays, self._knee, self._openings = 0, _KNEE, np.zeros(pilot.players, int)
+    def __init__(self, model: Model, pilot: Pilot, server: Access, effort: Effort) -> None:
+        self._model, self.pilot, self.server, self._effort = model, pilot, server, effort
+        self._knee, self._openings = _KNEE, np.zeros(pilot.players, int)
         self._script = pilot.script(self._openings)
         self._offsets: np.ndarray | float = 0.0  # what packets add to each of the formula's errors
-        seconds, layout = pilot.seconds, model.layout
+        self._by_packets: dict[tuple, np.ndarray] = {}
+        self.used = ~pilot.in_crowd
+        seconds, layout = np.where(self.used, pilot.seconds, np.nan), model.layout
+        self.given_rates = np.array([[node.uplink.value, node.downlink.value] for node in layout.nodes[:-1]])
         sizes = np.where(np.isnan(seconds), 0, pilot.sizes)
         self.largest = sizes.max(axis=1).T
         logged = np.ma.masked_invalid(seconds)
@@ -62,41 +83,60 @@ class Fit:
         return self.largest.clip(1) / np.maximum(values[:, :LATENCY], 1e-6 * self.scales[:, :LATENCY])
 
     def _layout(self, values: np.ndarray) -> Layout:
+        """With the formula in place of packets."""
         layout = self._model.deployment.setup(0).layout  # with the same draws every time
-        nodes, numbers = list(layout.nodes), np.column_stack([self.rates(values), values[:, LATENCY]]).tolist()
+        nodes = [*layout.nodes[:-1], self.server]
+        numbers = np.column_stack([self.rates(values), values[:, LATENCY]]).tolist()
         for player, free in enumerate(self.free):
             own: dict = {key: Setting(value) for key, value, on in zip(KEYS, numbers[player], free, strict=True) if on}
             nodes[player] = replace(nodes[player], **own)
-        return replace(layout, nodes=nodes, eventful=False, in_order=False)
+        transport = TCP if layout.transport.packets else layout.transport
+        return replace(layout, nodes=nodes, transport=transport, eventful=False, in_order=False)
+
+    def _played(self, layout: Layout) -> np.ndarray:
+        self._effort.count(0 if layout.transport.packets else _TRANSFER_S * np.isfinite(self._script.sizes).sum())
+        return play(layout, self._script).clip(1e-12)
+
+    def seconds(self, server: Access, packets: bool) -> np.ndarray:
+        """What every transfer takes with that server: by `packets`, if the transport and the budget allow."""
+        layout = self._layout(self.values)
+        layout = replace(layout, nodes=[*layout.nodes[:-1], server])
+        if not (packets and self.packet_plays):
+            return self._played(layout)
+        key = server, self.values.tobytes(), self.free.tobytes(), self._openings.tobytes()
+        if key not in self._by_packets:
+            self._by_packets[key] = self._played(replace(layout, transport=PACKET))
+        return self._by_packets[key]
+
+    def _errors_of(self, seconds: np.ndarray) -> np.ndarray:
+        return np.where(self.used, np.log(seconds / self.pilot.seconds), np.nan)
 
     def errors(self, values: np.ndarray) -> np.ndarray:
         """The logarithm of each transfer's simulated time over its logged one."""
-        return self._played(self._layout(values)) + self._offsets
-
-    def _played(self, layout: Layout) -> np.ndarray:
-        self.plays += 1
-        self._show(f"Fitting the links: try {self.plays:,}")
-        return np.log(play(layout, self._script).clip(1e-12) / self.pilot.seconds)
+        return self._errors_of(self._played(self._layout(values))) + self._offsets
 
     def checked_errors(self) -> np.ndarray:
-        """By packets, where the transport has a check. From here on the formula is taken to be as far off as now."""
-        if not self._checks:
-            return self.errors(self.values)
-        errors = self._played(replace(layout := self._layout(self.values), transport=PACKET))
-        self._offsets = errors - self._played(layout)
-        return errors
+        """By packets, where the transport has them. From here on the formula is taken to be as far off as now."""
+        seconds = self.seconds(self.server, True)
+        if self.packet_plays:
+            self._offsets = np.log(seconds / self.seconds(self.server, False))
+        return self._errors_of(seconds)
 
     @property
-    def _checks(self) -> int:
+    def packet_plays(self) -> int:
         """How many times the budget lets packets play the pilot."""
         network, sizes = self._model.scenario.network, self._script.sizes
-        if not (network.kind.checked and network.packet_check) or np.nanmax(self.pilot.seconds, initial=0) > LONGEST_S:
+        wanted = network.kind.packets or (network.kind.checked and network.packet_check)
+        if not wanted or not 0 < np.nanmax(self.pilot.seconds, initial=0) <= LONGEST_S:
             return 0
         work_s = np.nansum(MESSAGE_S + sizes / SEGMENT_BYTES * SEGMENT_S) + CONNECTION_S * self.pilot.players
-        return min(int(BUDGET_S / 3 / work_s), _MOST_CHECKS)
+        plays = int(self._effort.budget_s / work_s)
+        return plays if plays > 2 else int(network.kind.packets)
 
     def crowded(self) -> bool:
         """Whether the players could come near to filling a link that they share, at the rates that are fitted."""
+        if not (self.used & self.pilot.large).sum(axis=2).max() > 1 and self.pilot.large.any():
+            return False
         layout, demands, users = self._layout(self.values), Counter[int](), Counter[int]()
         rates, server = layout.rates, self.pilot.players
         for player in range(server):
@@ -123,11 +163,13 @@ class Fit:
     def run(self) -> np.ndarray:
         """Returns the errors. The formula finds the way, and packets say where it has got to."""
         errors = self._search()
-        if not self._checks:
-            return errors
+        return self.polish() if self.packet_plays else errors
+
+    def polish(self) -> np.ndarray:
+        """From values that are nearly right."""
         errors = self.checked_errors()
         best = self._loss(errors).sum(), self.values.copy(), self._openings
-        for _ in range(self._checks - 1):
+        for _ in range(min(max(self.packet_plays // 4, 2), _MOST_CHECKS) - 1):
             if np.nanmax(abs(errors), initial=0) <= 0.001:
                 break
             before = self.values.copy()
@@ -143,18 +185,21 @@ class Fit:
     def _search(self) -> np.ndarray:
         self._knee = _KNEE
         errors = self._alternate()
+        if not self._effort.spare:
+            return errors
         # Where most times fit closely, the few that do not should pull even less.
         misses = abs(errors[~np.isnan(errors)])
         if len(misses) and misses.max() > (knee := max(3 * float(np.median(misses)), _KNEE / 30)) and knee < _KNEE:
             self._knee = knee
             errors = self._alternate()
         # Where another limit binds, a rate has no slope to follow, and a window that halves makes a step in it.
-        if np.nanmax(abs(errors), initial=0) > 0.003 and self._leap(errors):
+        if np.nanmax(abs(errors), initial=0) > 0.003 and self._effort.spare and self._leap(errors):
             errors = self._alternate()
-        if self.pilot.players <= _MOST_TOGETHER and np.nanmax(abs(errors), initial=0) > 0.001 and self.crowded():
+        few = self.pilot.players <= _MOST_TOGETHER and self._effort.spare
+        if few and np.nanmax(abs(errors), initial=0) > 0.001 and self.crowded():
             errors = self._descend_together(errors)
             for _ in range(_MOST_RETRIES):
-                if np.nanmax(abs(errors)) <= 0.001 or not self._leap_in_turn(errors):
+                if np.nanmax(abs(errors)) <= 0.001 or not self._effort.spare or not self._leap_in_turn(errors):
                     break
                 errors = self._descend_together(errors)
         return errors
@@ -162,7 +207,7 @@ class Fit:
     def _alternate(self) -> np.ndarray:
         """The values and the openings, in turn."""
         errors = self._descend()
-        for _ in OPENINGS if self._model.layout.transport.tcp else ():
+        for _ in OPENINGS if self._model.layout.transport.tcp and not self.pilot.complete else ():
             if not self._choose_openings():
                 break
             errors = self._descend()
@@ -221,7 +266,7 @@ class Fit:
     def _descend(self) -> np.ndarray:
         """Gauss and Newton's steps on reweighted errors, for each player apart."""
         errors = self.errors(self.values)
-        for _ in range(_MOST_STEPS):
+        for count in range(1, _MOST_STEPS + 1):
             steps = 0.01 * np.maximum(self.values, 0.05 * self.scales)
             effects, moves = self.effects(steps, errors), np.zeros_like(steps)
             slopes = np.where(abs(effects) > _JUMP, 0, effects) / steps
@@ -236,7 +281,7 @@ class Fit:
             before = self._loss(errors)
             after = self._keep_better([(self.values + share * moves).clip(0) for share in (1, 0.3)], before)
             errors = self.errors(self.values)
-            if (before - after < 0.003 * before + 1e-6).all():
+            if (before - after < 0.003 * before + 1e-6).all() or (count >= _FEWEST_STEPS and not self._effort.spare):
                 break
         return errors
 
@@ -248,6 +293,8 @@ class Fit:
             return self.errors(values)[seen]
 
         start = values[self.free] / scales + 1
-        options = {"diff_step": 0.002, "loss": "soft_l1", "f_scale": self._knee, "ftol": 0.003, "max_nfev": 15}
+        step_s = (len(start) + 1) * _TRANSFER_S * np.isfinite(self._script.sizes).sum()
+        steps = int(np.clip((self._effort.budget_s - self._effort.spent_s) / 2 / step_s, 2, 15))
+        options = {"diff_step": 0.002, "loss": "soft_l1", "f_scale": self._knee, "ftol": 0.003, "max_nfev": steps}
         misses(least_squares(misses, start, bounds=(1 - 1e-9, inf), **options).x)
         return self.errors(values)

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mpfl_sim.base.errors import InputError
+from mpfl_sim.base.errors import InputError, name_players
 from mpfl_sim.base.files import InputFile, expanded
 from mpfl_sim.base.notes import warning_keys
 from mpfl_sim.base.progress import Show, quiet
-from mpfl_sim.base.units import BitRate, Seconds
+from mpfl_sim.base.units import BitRate
 from mpfl_sim.inputs.naming import NamesColumns
-from mpfl_sim.inputs.pilot_log import PilotLog, read_pilot_log
+from mpfl_sim.inputs.pilot_log import read_pilot_log
 from mpfl_sim.results.folder import header, strict
 from mpfl_sim.scenario import Scenario, override
 from mpfl_sim.scenario.loading import Source, read
@@ -21,15 +21,18 @@ from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.saving import SavedScenario
 from mpfl_sim.scenario.warnings import network_warnings
 from mpfl_sim.studies.calibrate import warnings
+from mpfl_sim.studies.calibrate.connections import logged_control
 from mpfl_sim.studies.calibrate.evidence import weigh, worth_fitting
-from mpfl_sim.studies.calibrate.fit import KEYS, LATENCY, Fit
+from mpfl_sim.studies.calibrate.fit import KEYS, LATENCY, Effort, Fit
 from mpfl_sim.studies.calibrate.pilot import DIRECTIONS, Pilot
-from mpfl_sim.studies.calibrate.result import Calibration
+from mpfl_sim.studies.calibrate.result import FITTED, Calibration
+from mpfl_sim.studies.calibrate.rounds import Rounds
+from mpfl_sim.studies.calibrate.server import LINKS, ServerFit, peaks, unbound
+from mpfl_sim.studies.calibrate.settings import player_changes, player_settings, server_changes
 
 _EXACT = 1e-3  # an error that leaves nothing to explain
-_STRAY = 4  # times off the fit
-_SCATTER = 0.02  # of the step times, from which they are kept as a distribution
-_MOST_VALUES = 100  # in that distribution
+# A slow transfer is what a barrier waits for, so it stays unless no timeout could explain it.
+_TOO_QUICK, _TOO_SLOW, _LONGEST_STALL_S = 4, 50, 10.0
 
 
 def calibrate(
@@ -42,7 +45,7 @@ def calibrate(
     overrides: Mapping[str, Any] | None = None,
     progress: Show = quiet,
 ) -> Calibration:
-    """Fit each player's latency, rates and step time to a pilot's log, through the scenario's own transport.
+    """Fit the players' links and machines, and the server's links, to a pilot's log, through the scenario's own transport.
 
     `load(result.scenario.document())` is the fitted scenario. What the log cannot fix keeps the scenario's value.
     `columns`, `units` and `sheet` say how to read the log, as they do for a scenario's files.
@@ -50,46 +53,69 @@ def calibrate(
     naming = NamesColumns.parse({"columns": columns or {}, "units": units or {}, "sheet": sheet}).naming
     model = Model.of(read(scenario, overrides or {}))
     _refuse_unfit(model.scenario)
-    fit, errors = _first_fit(model, read_pilot_log(InputFile.read(expanded(log)), naming), progress)
-    pilot = fit.pilot
-    if (strays := abs(errors) > np.log(_STRAY)).any() and strays.sum() < 0.25 * np.isfinite(errors).sum():
-        pilot.leave_out(f"A transfer over {_STRAY} times off the fit", pilot.lines[strays.any(axis=0)])
-        pilot.seconds[strays] = np.nan
-        errors = (fit := Fit(model, pilot, progress)).run()
-    best, exact = _means(errors), np.nanmax(abs(errors), initial=0) <= _EXACT
-    spreads, _ = weigh(fit, errors)
-    conditional = _free_the_determined(fit, errors, np.isfinite(spreads))
-    errors = fit.checked_errors()
+    logged = read_pilot_log(InputFile.read(expanded(log)), naming)
+    control, control_warnings = logged_control(logged, model.scenario.network)
+    scenario = override(model.scenario, control)
+    # The job may use other streams than its pilot did.
+    streams = {"network.streams": logged.streams} if logged.streams and scenario.network.kind.tcp else {}
+    if control or streams:
+        model = Model.of(override(scenario, streams))
 
-    settings = _settings(fit)
-    fitted = Model.of(override(model.scenario, _changes(settings, model)))
-    players = _players(fitted, pilot, _means(errors))
-    unknown = {key: [player for player in range(pilot.players) if player not in own] for key, own in settings.items()}
+    fit, errors = _fit_links(model, Pilot(logged, model), Effort(model.game.players, progress))
+    pilot, best, exact = fit.pilot, _means(errors), np.nanmax(abs(errors), initial=0) <= _EXACT
+    spreads, _ = weigh(fit, fit.errors(fit.values))
+    conditional = _free_the_determined(fit, errors, np.isfinite(spreads))
+    final = _means(fit.checked_errors())
+    errors = np.log(fit.seconds(fit.server, True) / pilot.seconds)
+    rounds = Rounds(fit, errors)
+    scatter = rounds.scatter()
+    round_error, by_round = rounds.error(scatter), rounds.table(scatter)
+
+    settings, server = player_settings(fit, scatter), server_changes(fit, model)
+    names = {"name": dict(enumerate(pilot.names))}
+    fitted = Model.of(override(scenario, player_changes(names | settings, model) | server))
+    players, host = _players(fitted, pilot, _means(errors)), fitted.scenario.server
+    unknown = {key: [player for player in range(pilot.players) if player not in settings[key]] for key in FITTED}
     resting = {key: np.flatnonzero(conditional[:, place]).tolist() for place, key in enumerate(KEYS)}
     summary = {
-        **header("calibrate", model.scenario.name),
+        **header("calibrate", scenario.name),
+        "round_error": round_error,
+        "whole_rounds": len(by_round),
+        "rounds_logged_s": by_round["logged_s"].sum(),
+        "rounds_fitted_s": by_round["fitted_s"].sum(),
         "players": players.to_dict("records"),
+        "server": {f"{link}_bps": None if np.isinf(rate := getattr(host, link)) else rate for link in LINKS[::-1]}
+        | {f"{link}_queue": getattr(host, f"{link}_queue") for link in LINKS[::-1]},
+        "server_fitted": list(server),
         "fit_error": np.nanmean(abs(np.expm1(errors))) if np.isfinite(errors).any() else None,
         "undetermined": [f"players.{key}[{player}]" for key, own in unknown.items() for player in own],
         "conditional": [f"players.{key}[{player}]" for key, own in resting.items() for player in own],
+        "scattered": [f"players.{KEYS[key]}[{player}]" for key, player in sorted(scatter)],
+        "assumed_columns": pilot.assumed,
         "log": pilot.name,
         "rows": len(pilot.rows),
         "transfers": np.isfinite(errors).sum(),
-        "transport": model.scenario.network.transport,
-        "assumptions": list(_assumptions(model, pilot)),
+        "transport": scenario.network.transport,
+        "congestion_control": scenario.network.congestion_control if scenario.network.kind.tcp else None,
+        "assumptions": list(_assumptions(model, pilot, server)),
         **warning_keys(
             [
+                *warnings.poor_rounds(round_error, by_round),
                 *pilot.warnings,
+                *control_warnings,
                 *warnings.gaps(pilot, unknown, resting),
                 *warnings.rough(spreads),
                 *([warnings.CROWDED] if not exact and not pilot.takes_turns and fit.crowded() else []),
-                *warnings.misfits(model, best, _means(errors)),
+                *warnings.misfits(model, best, final, scatter),
+                *warnings.server_replaced(model.scenario.server, host),
+                *warnings.overheads(model, pilot),
                 *warnings.flattened(model, settings),
                 *network_warnings(model),
             ]
         ),
     }
-    return Calibration(strict(summary), SavedScenario.to_edit(fitted), players, _beside(pilot, errors, players))
+    beside = _beside(pilot, errors)
+    return Calibration(strict(summary), SavedScenario.to_edit(fitted), players, beside, by_round)
 
 
 def _refuse_unfit(scenario: Scenario) -> None:
@@ -101,13 +127,33 @@ def _refuse_unfit(scenario: Scenario) -> None:
         raise InputError(problem, "scale", scenario._source)
 
 
-def _first_fit(model: Model, log: PilotLog, show: Show) -> tuple[Fit, np.ndarray]:
+def _fit_links(model: Model, pilot: Pilot, effort: Effort) -> tuple[Fit, np.ndarray]:
+    """The players' links come first, from their own turns. What they lose together is then put down to the server's."""
+    fit, errors = _first_fit(model, pilot, effort)
+    pilot = fit.pilot
+    everywhere = np.log(fit.seconds(fit.server, False) / pilot.seconds)
+    # A crowd may be slow by any factor, as long as the server's links are unknown.
+    slow = (errors < -np.log(_TOO_SLOW)) | (everywhere < -np.log(_TOO_SLOW * pilot.players))
+    strays = (everywhere > np.log(_TOO_QUICK)) | (slow & (pilot.seconds > _LONGEST_STALL_S))
+    if strays.any() and strays.sum() < 0.25 * np.isfinite(everywhere).sum():
+        fault = f"A transfer over {_TOO_QUICK} times as quick as the fit, or {_TOO_SLOW} times as slow,"
+        pilot.leave_out(fault, pilot.lines[strays.any(axis=0)])
+        pilot.seconds[strays] = np.nan
+        errors = (fit := Fit(model, pilot, unbound(model.layout.nodes[-1], pilot), effort)).run()
+    if pilot.in_crowd.any():
+        fit.used[~ServerFit(fit, model.scenario.server).run()] = True
+        errors = fit.polish()
+    return fit, errors
+
+
+def _first_fit(model: Model, pilot: Pilot, effort: Effort) -> tuple[Fit, np.ndarray]:
     """A log does not say whether it is of one run or of one for each size, which matters to TCP's windows."""
-    errors = (fit := Fit(model, Pilot(log, model), show)).run()
-    miss = np.nansum(abs(errors))
-    if model.scenario.network.kind.tcp and miss > _EXACT * np.isfinite(errors).sum():
-        rival = Fit(model, Pilot(log, model, joined=True), show)
-        if len(rival.pilot.rounds) > len(fit.pilot.rounds) and np.nansum(abs(others := rival.run())) < miss / 2:
+    server = unbound(model.layout.nodes[-1], pilot)
+    errors = (fit := Fit(model, pilot, server, effort)).run()
+    miss, unknown = np.nansum(abs(errors)), model.scenario.network.kind.tcp and not pilot.complete
+    if unknown and effort.spare and miss > _EXACT * np.isfinite(errors).sum():
+        rival = Fit(model, pilot.as_joined(), server, effort)
+        if len(rival.pilot.rounds) > len(pilot.rounds) and np.nansum(abs(others := rival.run())) < miss / 2:
             return rival, others
     return fit, errors
 
@@ -131,59 +177,24 @@ def _free_the_determined(fit: Fit, errors: np.ndarray, fixed: np.ndarray) -> np.
     return conditional
 
 
-def _written(kind: type[Seconds | BitRate], value: float) -> str:
-    return str(kind(f"{value if value > 1e-12 else 0:.4g}"))
-
-
-def _step_time(samples: np.ndarray) -> Any:
-    if samples.std() <= _SCATTER * samples.mean():
-        return _written(Seconds, samples.mean())
-    if len(samples) > _MOST_VALUES:  # the means of equal slices keep the mean, and most of the tail
-        samples = np.sort(samples).repeat(_MOST_VALUES).reshape(_MOST_VALUES, -1).mean(axis=1)
-    return {"distribution": "empirical", "values": [_written(Seconds, s) for s in np.sort(samples)], "per": "use"}
-
-
-def _settings(fit: Fit) -> dict[str, dict[int, Any]]:
-    """By key and player, as a scenario takes them."""
-    numbers, settings = np.column_stack([8 * fit.rates(fit.values), fit.values[:, LATENCY]]), {}
-    for place in (LATENCY, *range(LATENCY)):
-        kind, players = Seconds if place == LATENCY else BitRate, np.flatnonzero(fit.free[:, place]).tolist()
-        settings[KEYS[place]] = {player: _written(kind, numbers[player, place]) for player in players}
-    steps = {player: _step_time(samples) for player, samples in enumerate(fit.pilot.step_times) if len(samples)}
-    return settings | {"step_time": steps}
-
-
-def _changes(settings: dict[str, dict[int, Any]], model: Model) -> dict[str, Any]:
-    """A plain list where that says all. One player's value also beats its cell in a table."""
-    changes: dict[str, Any] = {}
-    for key, own in settings.items():
-        if len(own) == model.game.players and not model.scenario.players.file:
-            changes[f"players.{key}"] = list(own.values())
-        else:
-            changes |= {f"players.{key}[{player}]": value for player, value in own.items()}
-    return changes
-
-
 def _players(fitted: Model, pilot: Pilot, errors: np.ndarray) -> pd.DataFrame:
-    """As in the fitted scenario. A step time with scatter is given by its mean."""
-    rows = []
-    for player, (step_time, samples) in enumerate(
-        zip(fitted.deployment.first.step_times, pilot.step_times, strict=True)
-    ):
-        node, name = (
-            fitted.layout.nodes[player],
-            fitted.deployment.labels["name"][player] or fitted.deployment.sites[player],
-        )
+    """As in the fitted scenario. With scatter, a link is given by its median and a machine by its mean."""
+    rows, setup, labels = [], fitted.deployment.first, fitted.deployment.labels
+    for player, (steps, overheads, *_) in enumerate(pilot.machines):
+        node, name = fitted.layout.nodes[player], labels["name"][player] or labels["site"][player]
+        step_time, overhead = setup.step_times[player], setup.overheads[player]
         rows.append(
             {"player": player, "name": name or f"player {player}", "latency_s": node.latency.value}
             | {"uplink_bps": 8 * node.uplink.value, "downlink_bps": 8 * node.downlink.value}
-            | {"step_time_s": samples.mean() if len(samples) and step_time.draws else step_time.value}
-            | {"step_time_std_s": samples.std() if len(samples) else np.nan, "fit_error": errors[player]}
+            | {"step_time_s": steps.mean() if len(steps) and step_time.draws else step_time.value}
+            | {"step_time_std_s": steps.std() if len(steps) else np.nan}
+            | {"overhead_s": overheads.mean() if len(overheads) and overhead.draws else overhead.value}
+            | {"fit_error": errors[player]}
         )
     return pd.DataFrame(rows).replace(np.inf, np.nan)
 
 
-def _beside(pilot: Pilot, errors: np.ndarray, players: pd.DataFrame) -> pd.DataFrame:
+def _beside(pilot: Pilot, errors: np.ndarray) -> pd.DataFrame:
     """Each logged time that the fit used, beside what the fitted scenario gives for it."""
     way, round, player = spots = np.nonzero(np.isfinite(errors))
     transfers = pd.DataFrame(
@@ -192,18 +203,27 @@ def _beside(pilot: Pilot, errors: np.ndarray, players: pd.DataFrame) -> pd.DataF
         | {"fitted_s": pilot.seconds[spots] * np.exp(errors[spots])}
     )
     rows = pilot.rows[pilot.rows["round"].isin(pilot.rounds)].dropna(subset="compute_s")
-    expected = rows["local_steps"] * rows["player"].map(players["step_time_s"])
+    expected = rows["usual_s"]
     computing = rows[["line", "round", "player"]].assign(kind="compute", logged_s=rows["compute_s"], fitted_s=expected)
     table = pd.concat([part for part in (transfers, computing) if len(part)] or [transfers])
     return table.reindex(columns=transfers.columns).sort_values(["line", "kind"], ignore_index=True)
 
 
-def _assumptions(model: Model, pilot: Pilot) -> Iterator[str]:
+def _assumptions(model: Model, pilot: Pilot, server: Mapping[str, Any]) -> Iterator[str]:
     yield "The pilot ran under a barrier: each round's downloads set out together, and an upload follows its computing."
     yield (
-        f"The server's links, the map and the {model.scenario.network.transport} transport are the scenario's. "
+        f"The server's latency, the map and the {model.scenario.network.transport} transport are the scenario's. "
         "A player's latency is what is left after theirs."
     )
+    for link, peak in zip(LINKS, peaks(pilot), strict=True):
+        if peak and server.get(f"server.{link}", "unlimited") == "unlimited":
+            yield f"The log does not fix the server's {link}. It carried {BitRate(8 * peak).human()} at least."
+    if pilot.names:
+        yield "The players have the log's names, in alphabetical order."
+    if warmed := [player for player, machine in enumerate(pilot.machines) if machine.warmed]:
+        yield f"The first update of {name_players(warmed)} was slow, and is left out as warming up."
+    if included := [player for player, machine in enumerate(pilot.machines) if machine.included]:
+        yield f"The compute times of {name_players(included)} include the scenario's overhead."
     if pilot.joined:
         yield "The log joins several runs, with new connections wherever the sizes change: that fits best."
     if model.scenario.events:

@@ -44,8 +44,6 @@ def _added_in_3(summary: Summary) -> Summary:
         added["ranked_by"] = "time_to_epsilon_s" if "reached" in summary["outcomes"] else "final_error"
         lacking = "percentile", "time_to_finish_s", "time_to_finish_ci_low_s", "time_to_finish_ci_high_s"
         summary["best"] = summary["best"] and dict.fromkeys(lacking) | summary["best"]
-    if summary["command"] == "upgrades":
-        summary["upgrades"] = [row | {"free": False, "settings": {}} for row in summary["upgrades"]]
     # Its times are those of the mean error over all timelines, and no percentile.
     return added | {"percentile": None, "warning_codes": ["stored"] * len(summary.get("warnings", ()))}
 

@@ -24,7 +24,7 @@ from mpfl_sim.report.style import (
 from mpfl_sim.results.goal import Goal
 from mpfl_sim.studies.calibrate.result import Calibration
 from mpfl_sim.studies.solve.result import Solution
-from mpfl_sim.studies.upgrades.result import Upgrades, is_clear, speedup_text
+from mpfl_sim.studies.upgrades.result import Upgrades, is_clear, is_free, speedup_text
 
 _MOST_BARS, _MOST_PLAYERS = 12, 6
 _SUFFIXES = {"s": "value_s", "B": "bytes", "bit/s": "value_bps", None: "value"}  # a column's name holds its unit
@@ -89,7 +89,7 @@ def gains(result: Upgrades) -> Chart:
         xlim=(min(1.04 * ends.min(), 0), max(1.04 * ends.max(), 1)), xlabel=f"{Goal(goal.end).title} saved{goal.at} (%)"
     )
     chart.caption = f"Each change is by {result.factor:g}×. Blue is one change, orange a set, and grey no clear gain."
-    chart.explain(any(row["free"] for row in rows) and "A setting, written with =, has no factor and costs nothing.")
+    chart.explain(any(map(is_free, rows)) and "A setting, written with =, has no factor and costs nothing.")
     chart.explain((low < high).any() and "Whiskers are 95% intervals.")
     return chart
 

@@ -40,7 +40,7 @@ def times(*arguments, **changes):
 
 def bare_network(loaded):
     clock = Clock()
-    return clock, Network(clock, Model.of(loaded).layout, Recorder(Timeline(), clock, 0))
+    return clock, Network(clock, Model.of(loaded).layout, Recorder(Timeline(), clock))
 
 
 def test_each_link_stores_and_forwards():
@@ -220,7 +220,7 @@ def test_a_lost_acknowledgement_does_not_lengthen_the_round_trip():
 def test_a_timeline_that_repeats_is_replayed_to_the_same_result(segments, changes, monkeypatch):
     steady = scenario(segments, 2, players__step_time="400 ms", stop__rounds=1500, **changes)
     timing = Timing(Model.of(steady).deployment)
-    assert sum(len(chunk.rounds) for chunk in timing) == 1501 and timing.replicas[0].round < 1100
+    assert sum(len(chunk.rounds) for chunk in timing) == 1501 and timing.protocol.round < 1100
     replayed = mpfl_sim.simulate(steady)
     monkeypatch.setattr(Deployment, "may_repeat", False)
     simulated = mpfl_sim.simulate(steady)

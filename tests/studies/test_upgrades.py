@@ -165,5 +165,5 @@ def test_there_may_be_nothing_to_upgrade():
 
 def test_the_command_stores_its_answer_and_has_a_report(tmp_path):
     reply = cli("upgrades", "companies", "--set", "stop.epsilon=0.1", "--out", tmp_path)
-    assert reply.out.startswith("Upgrade ") and cli("report", tmp_path).status == 0
+    assert " as fast" in reply.out.splitlines()[0] and cli("report", tmp_path).status == 0
     assert "Not drawn" not in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -23,6 +23,11 @@ def speedup_text(goal: Goal, row: dict[str, Any]) -> str:
     return ratio_text(row["speedup"], row["speedup_ci_low"], row["speedup_ci_high"])
 
 
+def is_free(row: dict[str, Any]) -> bool:
+    """Older results do not say, and have no such row."""
+    return bool(row.get("free"))
+
+
 def is_clear(row: dict[str, Any]) -> bool:
     """Whether it gains anything that luck does not explain."""
     return (row["speedup"] or 0) >= GAIN and (row["speedup_ci_low"] or 2) > 1
@@ -38,7 +43,7 @@ class Upgrades(Stored):
 
     def priced(self) -> pd.DataFrame:
         """The ranking, with a column `price` if any upgrade costs nothing."""
-        free = [row["free"] for row in self.summary["upgrades"]]
+        free = list(map(is_free, self.summary["upgrades"]))
         return self.ranking.assign(price=["nothing" if own else "" for own in free]) if any(free) else self.ranking
 
     @classmethod
@@ -65,16 +70,18 @@ class Upgrades(Stored):
             ]
         best, single = clear[0], next((row for row in clear if row["count"] == 1), None)
         comes = f"{goal.name} comes after" if goal.to_epsilon else f"it {goal.reaches} in"
-        do = f"Set {best['label']}, which costs nothing" if best["free"] else f"Upgrade {printable(best['label'])} {by}"
+        do = (
+            f"Set {best['label']}, which costs nothing" if is_free(best) else f"Upgrade {printable(best['label'])} {by}"
+        )
         lines = [f"{do}: {comes} {goal.took(best[goal.time])} instead of {now}, {speedup_text(goal, best)} as fast."]
         if single is None:
             lines.append("No single change that was tried clearly gains 1%.")
         elif single is not best:
-            free = ", at no cost" if single["free"] else ""
+            free = ", at no cost" if is_free(single) else ""
             lines.append(f"The best single change is {printable(single['label'])}: {speedup_text(goal, single)}{free}.")
         # Whichever of the two kinds has not been named.
-        other = next((row for row in clear if row["free"] != best["free"]), None)
+        other = next((row for row in clear if is_free(row) != is_free(best)), None)
         if other and other is not single:
-            kind = "that costs nothing" if other["free"] else f"upgrade {by}"
+            kind = "that costs nothing" if is_free(other) else f"upgrade {by}"
             lines.append(f"The best {kind} is {printable(other['label'])}: {speedup_text(goal, other)}.")
         return lines

@@ -1,6 +1,9 @@
 """Transfers between clouds, stars that were run through Linux's own TCP, and what the simulator says of them."""
 
 import json
+import math
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +12,7 @@ import pandas as pd
 import mpfl_sim
 
 Case = dict[str, Any]
+LATEST_S, MEAN_LATE_S, ATTEMPTS = 0.01, 0.0002, 2
 _FOLDER = Path(__file__).parents[1] / "tests" / "data" / "timing"
 
 
@@ -62,6 +66,29 @@ def scenario(case: Case, transport: str) -> dict[str, Any]:
 
 def predict(case: Case, transport: str) -> float:
     return mpfl_sim.simulate(scenario(case, transport)).history["time_s"][case["rounds"]]
+
+
+def measure(case: Case) -> tuple[list[float], str]:
+    """The rounds' times through the kernel, and a remark if the forwarder was too late for them to be trusted.
+
+    A pilot writes its log, and gives its own warnings in place of the times.
+    """
+    for _ in range(ATTEMPTS):
+        if "pilot" in case:
+            Path(case["pilot"]["out"]).unlink(missing_ok=True)  # that of an attempt that was late
+        command, folder = [sys.executable, "-m", "testbed"], Path(__file__).parent
+        done = subprocess.run(command, input=json.dumps(case), cwd=folder, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(f"The testbed cannot run here: {done.stderr.strip()}")
+        found = json.loads(done.stdout)
+        if "skipped" in found:
+            return [math.nan], f"  Not measured: {found['skipped']}"
+        if found["latest_s"] < LATEST_S and found["mean_late_s"] < MEAN_LATE_S:
+            return found["remarks" if "pilot" in case else "sync_times_s"], ""
+    late = f"{1e3 * found['mean_late_s']:.2f} ms on average and {1e3 * found['latest_s']:.0f} ms at worst"
+    return found[
+        "remarks" if "pilot" in case else "sync_times_s"
+    ], f"  Not to be trusted: the forwarder was late, by {late}. Is the machine busy?"
 
 
 def compare(transports: tuple[str, ...] = TRANSPORTS, cases: list[Case] = CASES) -> pd.DataFrame:

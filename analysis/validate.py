@@ -1,24 +1,21 @@
 """The simulator against Linux's own TCP: first the stored cases, then some of them afresh on this machine's kernel."""
 
-import json
-import subprocess
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from common import legend_below, show
-from linux_cases import CASES, Case, compare, predict, scenario
+from linux_cases import CASES, Case, compare, measure, predict, scenario
 from matplotlib.figure import Figure
+from validate_pilot import STARS, run_pilots
 
 import mpfl_sim
 
 # One of each kind, among those whose packets a Python forwarder keeps up with.
 AFRESH = ("host00", "host20", "random00", "random69", "random01", "random25", "idle1_on", "idle1_off", "loss3")
 AFRESH += ("bbr03", "bbr19", "bbr24", "streams07", "streams15")
-LATEST_S, MEAN_LATE_S, ATTEMPTS = 0.01, 0.0002, 2
 TRUTHS = {
     "clouds": "real paths",
     "hosts": "stars with hosts' own interfaces",
@@ -56,22 +53,6 @@ def conclude(table: pd.DataFrame) -> list[str]:
             figures = ", ".join(f"{error:+.0%}" for error in rows["time_s"] / rows["measured_s"] - 1)
         lines.append(f"- {transport}, {len(rows)} {TRUTHS[truth]}: {figures}")
     return lines
-
-
-def measure(case: Case) -> tuple[list[float], str]:
-    """The rounds' times through the kernel, and a remark if the forwarder was too late for them to be trusted."""
-    for _ in range(ATTEMPTS):
-        command, folder = [sys.executable, "-m", "testbed"], Path(__file__).parent
-        done = subprocess.run(command, input=json.dumps(case), cwd=folder, capture_output=True, text=True)
-        if done.returncode:
-            sys.exit(f"The testbed cannot run here: {done.stderr.strip()}")
-        found = json.loads(done.stdout)
-        if "skipped" in found:
-            return [np.nan], f"  Not measured: {found['skipped']}"
-        if found["latest_s"] < LATEST_S and found["mean_late_s"] < MEAN_LATE_S:
-            return found["sync_times_s"], ""
-    late = f"{1e3 * found['mean_late_s']:.2f} ms on average and {1e3 * found['latest_s']:.0f} ms at worst"
-    return found["sync_times_s"], f"  Not to be trusted: the forwarder was late, by {late}. Is the machine busy?"
 
 
 def pearl_case() -> tuple[Case, SimpleNamespace]:
@@ -121,3 +102,4 @@ if __name__ == "__main__":
     if sys.platform != "linux":
         sys.exit("The testbed cannot run here: it needs Linux, whose TCP it measures.")
     run_afresh()
+    run_pilots(list(STARS))

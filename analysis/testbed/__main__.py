@@ -1,6 +1,6 @@
 """Runs one case through the kernel. It reads the case as JSON, laid out as in tests/data/timing/linux.json.
 
-It is a process of its own, of the standard library alone, since a process with threads cannot change namespaces.
+It is a process of its own, without NumPy, since a process with threads cannot change namespaces.
 """
 
 import json
@@ -10,7 +10,7 @@ import socket
 import sys
 import time
 
-from testbed import hosts, nodes
+from testbed import hosts, nodes, pilot
 from testbed.forwarder import FIRST_PORT, Forwarder
 from testbed.work import Filler, Pearl
 
@@ -49,26 +49,33 @@ def measure(case):
     hosts.become_administrator()
     server_device = hosts.enter_new_host(SERVER, PLAYERS, settings)
     (priority,) = hosts.add_interfaces([case["server"]])
-    listeners = [hosts.tcp_socket(priority, control) for _ in players]
-    for player, listener in enumerate(listeners):
-        listener.bind((SERVER, FIRST_PORT + player))
+    ports = [pilot.PORT] if "pilot" in case else [FIRST_PORT + player for player in players]
+    listeners = [hosts.tcp_socket(priority, control) for _ in ports]
+    for port, listener in zip(ports, listeners, strict=True):
+        listener.bind((SERVER, port))
         listener.listen()
     players_device = hosts.enter_new_host(PLAYERS, SERVER, settings)
     priorities = hosts.add_interfaces(case["players"])
+    connections = [[hosts.tcp_socket(priority, control) for _ in range(streams)] for priority in priorities]
 
-    work, context = (Pearl if "game" in case else Filler)(case), multiprocessing.get_context("fork")
+    context = multiprocessing.get_context("fork")
     starts, (answers, results) = context.SimpleQueue(), context.Pipe(duplex=False)
-    programs = [(_server, (listeners, streams, work, starts, results))]
-    for player in players:
-        connections = [hosts.tcp_socket(priorities[player], control) for _ in range(streams)]
-        programs.append((_player, (connections, work, player, starts)))
+    if "pilot" in case:
+        programs = [(pilot.lead, (listeners[0], case, results))]
+        for player, (connection,) in enumerate(connections):
+            connection.bind((PLAYERS, FIRST_PORT + player))
+            programs.append((pilot.play, (connection, SERVER, player, case["players"][player]["step_time_s"])))
+    else:
+        work = (Pearl if "game" in case else Filler)(case)
+        programs = [(_server, (listeners, streams, work, starts, results))]
+        programs += [(_player, (connections[player], work, player, starts)) for player in players]
     for program, arguments in programs:
         context.Process(target=_child, args=(program, *arguments), daemon=True).start()
 
     forwarder = Forwarder(case, server_device, players_device)
     if not forwarder.run(answers.fileno(), time.monotonic() + _LONGEST_S):
         raise hosts.Unavailable(f"the case did not end within {_LONGEST_S} s.")
-    return {"sync_times_s": answers.recv(), **forwarder.report()}
+    return {"remarks" if "pilot" in case else "sync_times_s": answers.recv(), **forwarder.report()}
 
 
 if __name__ == "__main__":

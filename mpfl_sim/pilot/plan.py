@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 from typing import Callable, Iterator, NamedTuple
 
@@ -10,10 +11,10 @@ from mpfl_sim.pilot.lobby import Guest
 from mpfl_sim.pilot.wire import MOST_STEPS, PING_BYTES
 
 _PINGS = 3  # at each end
-_FIRST_BYTES, _GROWTH = 4000, 4
+_FIRST_SIZES, _GROWTH = (3000, 12_000), 4  # those fit in TCP's first window
 _LONGEST_TRANSFER_S = 1.5  # long enough to leave slow start behind on most paths
-_TRANSFERS = 16  # of the largest size, that a player's budget is to last for
-_REPEATS = 3  # of a round that is like a real job's
+_TRANSFERS = 18  # of the largest size, that a player's budget is to last for
+_REPEATS = 4  # of a round that is like a real job's
 
 
 class Order(NamedTuple):
@@ -49,7 +50,9 @@ class Plan:
         return self._left() - 0.08 * self._time_s - _PINGS * slowest
 
     def rounds(self) -> Iterator[Round]:
-        for stage in (self._pings, self._steps, self._ramp, self._turns, self._crowds, self._jobs, self._pings):
+        # The turns come before any crowd, whose drops would leave a connection timid for many seconds.
+        stages = self._steps, self._first_rates, self._turns, self._ramp, self._crowds, self._jobs
+        for stage in (self._pings, *stages, self._pings):
             if self._present:
                 yield from stage()
 
@@ -68,17 +71,26 @@ class Plan:
             steps = {g: count for g, count in steps.items() if count * g.step_s + g.round_trip_s <= room_s}
             if steps:
                 yield from self._round("local steps", {g: Order(steps=steps.get(g, 0)) for g in self._present}, room_s)
+            for guest in steps:
+                if guest.exchanges and (last := guest.exchanges[-1]).steps:
+                    guest.step_s = last.compute_s / last.steps  # it may be slower than it was on its own
         for guest in steppers:
             if not guest.gone and len({each.steps for each in guest.exchanges} - {0}) < 2:
                 needed = f'--time "{max(12 * guest.step_s, 2 * self._time_s):.0f} s"'
                 self.remarks.append(f"The step of {guest.name} was too slow to time at two counts. Allow {needed}.")
 
+    def _first_rates(self) -> Iterator[Round]:
+        for size in _FIRST_SIZES:
+            orders = {guest: self._order(guest, size, size) for guest in self._present}
+            yield from self._round("small sizes", orders)
+            self._learn(self._together, orders)
+
     def _ramp(self) -> Iterator[Round]:
-        """Equal messages grow until one is slow. No rate is known yet, so none may grow by much."""
-        size, until = _FIRST_BYTES, 0.85 * self._spare_s
+        """Equal messages grow until they are slow. The server's rates are not known yet, so none grows by much."""
+        size, until = _GROWTH * _FIRST_SIZES[-1], 0.8 * self._spare_s
         while self._present and size <= max(self._largest(guest) for guest in self._present) / 2:
             orders = {guest: self._order(guest, size, size) for guest in self._present}
-            played = list(self._round("growing sizes", orders, self._spare_s - until if self._together else None))
+            played = list(self._round("growing sizes", orders, self._spare_s - until))
             if not played:
                 return
             yield from played
@@ -87,21 +99,24 @@ class Plan:
 
     def _turns(self) -> Iterator[Round]:
         """Each player alone, so that its own link shows. Where there are too many for that, a few at a time."""
-        guests, share_s = [guest for guest in self._present if guest in self._together], 0.5 * self._spare_s
+        guests, share_s = [guest for guest in self._present if guest in self._together], 0.45 * self._spare_s
         if not guests:
             return
         shortest_s = max(5 * statistics.median(guest.round_trip_s for guest in guests), self._time_s / 200)
-        turns = min(max(int(share_s / (4 * shortest_s)), 2), len(guests))
-        seconds = min(share_s / (4 * turns), _LONGEST_TRANSFER_S)
+        turns = min(max(int(share_s / (5 * shortest_s)), 2), len(guests))
+        seconds = min(share_s / (5 * turns), _LONGEST_TRANSFER_S)
         if turns < len(guests):
             self.remarks.append(
                 f"The players took turns in {turns} groups, which may hide their own rates behind the server's. "
                 f'To try each alone, allow --time "{self._time_s * 1.2 * len(guests) / turns + 1:.0f} s".'
             )
         self._alone = {guest: list(self._together[guest]) for guest in guests}
-        for _ in range(2):  # the first is sized by rates that the others may have held down
+        for share, growth in ((0.5, 16), (1, 256), (1, math.inf)):  # a rate from a short transfer may be far off
             for turn in range(turns):
-                orders = {g: self._lasting(g, self._alone[g], seconds) for g in guests[turn::turns] if not g.gone}
+                orders = {}
+                for guest in (guest for guest in guests[turn::turns] if not guest.gone):
+                    sizes = (min(rate * share * seconds, growth * _FIRST_SIZES[-1]) for rate in self._alone[guest])
+                    orders[guest] = self._order(guest, *sizes)
                 yield from self._round("each in turn", orders, rates=self._alone)
                 self._learn(self._alone, orders)
 
@@ -147,7 +162,7 @@ class Plan:
             if rounds > 1:
                 each_s = min(each_s, 2 * _LONGEST_TRANSFER_S)
             rates = self._together.get(guest)
-            by_time = each_s / sum(1 / rate for rate in rates) if rates else _FIRST_BYTES
+            by_time = each_s / sum(1 / rate for rate in rates) if rates else _FIRST_SIZES[0]
             sizes.append(min(by_time, self._unspent(guest) / (2 * rounds)))
         return max(int(min(sizes, default=0)), 0)
 
@@ -161,9 +176,6 @@ class Plan:
 
     def _order(self, guest: Guest, download: float, upload: float) -> Order:
         return Order(*(int(max(min(size, self._largest(guest)), PING_BYTES)) for size in (download, upload)))
-
-    def _lasting(self, guest: Guest, rates: list[float], seconds: float) -> Order:
-        return self._order(guest, rates[0] * seconds, rates[1] * seconds)
 
     def _learn(self, rates: dict[Guest, list[float]], orders: dict[Guest, Order]) -> None:
         for guest, order in orders.items():
@@ -186,7 +198,7 @@ class Plan:
         for guest, order in orders.items():
             room = guest.bytes_left if order == Order() else self._unspent(guest)
             if order.download_bytes + order.upload_bytes <= room:
-                down, up = (rates or self._together).get(guest, (float("inf"),) * 2)
+                down, up = (rates or self._together).get(guest, (math.inf, math.inf))
                 transfers = order.download_bytes / down + order.upload_bytes / up
                 expected = max(expected, guest.round_trip_s + order.steps * guest.step_s + transfers)
                 kept[guest] = order

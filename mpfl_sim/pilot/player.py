@@ -25,7 +25,7 @@ from mpfl_sim.pilot.wire import (
 )
 
 _RETRY_S = 3.0  # for a server that was started at the same moment
-_MOST_ROUNDS = 10_000
+_MOST_ROUNDS, _TRIAL_STEPS, _TRIAL_S = 10_000, 20, 0.2
 
 
 class Step:
@@ -34,9 +34,11 @@ class Step:
     def __init__(self, function: Callable[[], object]) -> None:
         self._function = function
         self.take(1)  # the first call may compile or load, and a fault should show before the others wait for us
-        start = time.perf_counter()
-        self.take(1)
-        self.seconds = max(time.perf_counter() - start, 1e-9)
+        start, count = time.perf_counter(), 0
+        while not count or (count < _TRIAL_STEPS and time.perf_counter() < start + _TRIAL_S):
+            self.take(1)
+            count += 1
+        self.seconds = max((time.perf_counter() - start) / count, 1e-9)
 
     @classmethod
     def load(cls, text: str) -> Step:

@@ -15,7 +15,7 @@ from mpfl_sim.studies.calibrate.result import FITTED, Calibration
 
 _SHARES = ("last_share", "utilisation", "fit_error", "share_reached")
 FITTED_HEADINGS = {"name": "Player", "latency_s": "Latency", "uplink_bps": "Uplink", "downlink_bps": "Downlink"}
-FITTED_HEADINGS |= {"step_time_s": "Step time", "fit_error": "Fit error"}
+FITTED_HEADINGS |= {"step_time_s": "Step time", "overhead_s": "Overhead", "fit_error": "Fit error"}
 
 
 @dataclass(frozen=True)

@@ -121,9 +121,9 @@ def test_rates_behind_a_full_shared_link_are_in_doubt(fitted):
 def test_a_method_and_a_game_of_a_plugin(plugin):
     by_hand(truth=TRUTH[:1]).to_csv("pilot.csv", index=False)
     assert cli("calibrate", plugin[0], "pilot.csv", *plugin[1:], "--out", "fit").status == 0
-    # Five rounds of one step. Its messages of 8 B add next to nothing to the eleven latencies.
+    # Five updates as long as the log's, since it takes one gradient whatever τ. Its 8 B add next to nothing.
     time = cli("run", "fit/scenario.toml", *plugin[1:], "--json").json()["time_to_epsilon_s"]
-    assert time == approx(5 * 0.002 + 11 * 0.010, rel=0.002)
+    assert time == approx(5 * 0.02 + 11 * 0.010, rel=0.002)
 
 
 def test_a_rate_behind_a_slower_shared_link_keeps_its_value(fitted):
@@ -199,7 +199,7 @@ def test_a_row_that_cannot_be_placed_is_named(fitted, cell, message):
 
 def test_what_cannot_be_calibrated_is_refused(fitted):
     with pytest.raises(InputError, match="no column upload_s"):
-        fitted(by_hand().drop(columns="upload_s"))
+        fitted(by_hand().rename(columns={"upload_s": "t_up"}))
     with pytest.raises(InputError, match="no row has a usable time"):
         fitted(by_hand().assign(download_s=-1, compute_s=-1, upload_s=-1))
     for key, value in (("peers.graph", "ring"), ("regions", [{"players": [0]}]), ("scale.latency", 2)):
@@ -239,19 +239,19 @@ def test_the_command_writes_a_scenario_that_predicts_and_a_report(tmp_path, monk
     scenario = load("fit/scenario.toml", {"players.action_size": "500 kB", "stop.rounds": 1})
     # Player 2 is last: 1.005 s up, 0.105 s down, one step of 1 ms, and up again.
     assert simulate(scenario).time_s == approx(2.116, rel=0.002) and list(scenario.variants) == ["hasty"]
-    assert cli("calibrate", "guess.toml", "pilot.csv").out.startswith("Fitted all the")
+    assert cli("calibrate", "guess.toml", "pilot.csv").out.startswith("The fit is 0.0% off on the log's 6 whole rounds")
     assert cli("report", "fit").status == 0
     page = (tmp_path / "fit" / "report.html").read_text(encoding="utf-8")
-    assert "The fit beside the log" in page and "<b>" not in page and "Not drawn" not in page
+    assert page.index("Predicted and logged rounds") < page.index("The fit beside the log")
+    assert "<b>" not in page and "Not drawn" not in page
 
 
-def real_errors(timing, transport):
+def real_errors(timing):
     """Of the last round's time in each later run on a pilot's network."""
     cases = json.loads((timing / "linux.json").read_text())
     for log in sorted((timing / "pilots").glob("*.csv")):
         later = [case for case in cases if case["name"].startswith(f"{log.stem}_")]
-        server = dict.fromkeys(("uplink", "downlink"), "10 Gbit/s")
-        guess = {"game": {"players": len(later[0]["players"])}, "server": server, "network": {"transport": transport}}
+        guess = {"game": {"players": len(later[0]["players"])}, "network": {"transport": "tcp"}}
         document = calibrate(guess, log).scenario.document()
         for case in later:
             run = {"players.action_size": [f"{player['action_bytes']} B" for player in case["players"]]}
@@ -259,7 +259,7 @@ def real_errors(timing, transport):
             yield simulate(load(document, run)).time_s / case["sync_times_s"][-1] - 1
 
 
-@pytest.mark.parametrize("transport", ["tcp", "packet"])
-def test_a_real_pilot_predicts_later_runs_on_its_network(reference, transport):
-    errors = np.abs(list(real_errors(reference / "timing", transport)))
-    assert len(errors) == 6 and errors.max() < 0.1 and np.median(errors) < 0.05
+def test_a_real_pilot_predicts_later_runs_on_its_network(reference):
+    errors = np.abs(list(real_errors(reference / "timing")))
+    print(errors)
+    assert len(errors) == 6 and errors.max() < 0.05 and np.median(errors) < 0.01

@@ -24,6 +24,7 @@ _KNEE = 0.03  # errors count as their squares up to this share, and from there i
 _JUMP = 0.03  # more than a step of 1% can do to a time, unless a window halves. That is no slope to follow
 _SHARES, _FACTORS = (0.9, 0.5, 0.25, 0.1), (0.7, 0.85, 0.95, 1.1)  # of a transfer's time, and of a value
 _LEAPS_IN_TURN = (0.3, 0.6, 0.85, 1.15, 1.5)
+_SCAN, _SCAN_FROM = (0.6, 1.5, 0.8, 1.25, 0.9, 1.12, 0.95, 1.06, 0.975, 1.025, 0.99, 1.01), 0.02
 _MOST_STEPS, _MOST_TOGETHER, _MOST_TURNS, _MOST_RETRIES, _MOST_CHECKS = 20, 16, 24, 2, 4
 # The work is counted, in seconds of one core, so that a log gives one result on any machine.
 _BUDGET_S, _BUDGET_EACH_S = 6.0, 0.3  # for the formula's plays, and as much again for those of the packets
@@ -48,18 +49,18 @@ class Effort:
 class Fit:
     """`values` has a row for each player, all in seconds: what its largest upload and its largest download take at
     the link's rate, and its latency. Where `free` is false, the scenario's own setting is used instead. Only the
-    transfers that are `used` have errors.
+    transfers that are `used` have errors. `in_turn` leaves out those in a crowd.
 
     Players that share no full link do not affect each other, so one play of the pilot tries a change for them all.
     """
 
-    def __init__(self, model: Model, pilot: Pilot, server: Access, effort: Effort) -> None:
+    def __init__(self, model: Model, pilot: Pilot, server: Access, effort: Effort, in_turn: bool) -> None:
         self._model, self.pilot, self.server, self._effort = model, pilot, server, effort
         self._knee, self._openings = _KNEE, np.zeros(pilot.players, int)
         self._script = pilot.script(self._openings)
         self._offsets: np.ndarray | float = 0.0  # what packets add to each of the formula's errors
         self._by_packets: dict[tuple, np.ndarray] = {}
-        self.used = ~pilot.in_crowd
+        self.used = ~(pilot.in_crowd & in_turn)
         seconds, layout = np.where(self.used, pilot.seconds, np.nan), model.layout
         self.given_rates = np.array([[node.uplink.value, node.downlink.value] for node in layout.nodes[:-1]])
         sizes = np.where(np.isnan(seconds), 0, pilot.sizes)
@@ -180,7 +181,25 @@ class Fit:
                 break
         _, self.values, self._openings = best
         self._script = self.pilot.script(self._openings)
+        if self.packet_plays >= 2 * len(_SCAN) and np.nanmax(abs(self.checked_errors()), initial=0) > _SCAN_FROM:
+            self._scan()
         return self.checked_errors()
+
+    def _scan(self) -> None:
+        """Try rates by packets alone. Where slow start ends depends on the rate, which the formula cannot follow."""
+
+        def losses() -> np.ndarray:
+            errors = self._errors_of(self.seconds(self.server, True))
+            return np.nansum(np.sqrt(1 + (errors / _KNEE) ** 2) - 1, axis=1).T
+
+        start, least = self.values, (before := losses())
+        for factor in _SCAN:
+            kept, self.values = self.values, self.values * [factor, factor, 1]
+            better = (new := losses()) < 0.9 * least
+            self.values = np.where(np.pad(better, ((0, 0), (0, 1))), self.values, kept)
+            least = np.where(better, new, least)
+        if losses().sum() > before.sum():  # the players' changes were not independent after all
+            self.values = start
 
     def _search(self) -> np.ndarray:
         self._knee = _KNEE

@@ -37,8 +37,8 @@ def match(first_lines: dict[str, int], model: Model) -> Match:
     if not numbering:
         if not own:
             raise InputError(
-                f"it has {len(first_lines)} players, {listed(first_lines)}, and the scenario has {count} that it cannot "
-                "match to them. Correct game.players, or set players.name."
+                f"it has {len(first_lines)} players, {listed(first_lines)}, and the scenario has {count} that it "
+                "cannot match to them. Correct game.players, or set players.name."
             )
         return _by_name(first_lines, own)
     for label in strays:

@@ -23,7 +23,7 @@ def name_keys(players: Mapping[str, list[int]]) -> str:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Calibration(Stored):
-    """`scenario` is the fitted one. `fit` has the logged times beside the fitted ones, and `rounds` the whole rounds."""
+    """`scenario` is the fitted one. `fit` has each logged time beside the fitted one, and `rounds` each round's."""
 
     command = "calibrate"
 
@@ -48,6 +48,9 @@ class Calibration(Stored):
                 found.append(f"a queue of about {counted(queue, 'packet')}")
             if found:
                 yield f"The server's {link} has {' and '.join(found)}."
+
+        if any(key.endswith("_queue") for key in self.summary["server_fitted"]):
+            yield "Packets are dropped there, which makes rounds wander. Allow a prediction 10% either way."
 
     def _on_model(self) -> Iterator[str]:
         summary = self.summary

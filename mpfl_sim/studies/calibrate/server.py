@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +16,12 @@ LINKS = ("downlink", "uplink")  # that carry the uploads, and the downloads
 _WAYS = [UP, DOWN]
 _ABOVE_PEAK = (0.8, 0.95, 1.03, 1.08, 1.15, 1.3, 1.6, 2.0, 3.0)
 _CLEAR, _LEAST_GAIN = 0.5, 0.015  # a rate must leave at most this share of the error, and remove at least so much
-_CLEAR_QUEUE, _LEAST_QUEUE_GAIN = 0.8, 0.004
+_CLEAR_QUEUE, _LEAST_QUEUE_GAIN = 0.9, 0.004
 _HIDDEN = 0.95  # of the server's rate. A player that seems this fast may be any faster
 _FULL = 0.01  # the share of their time that the server's link costs transfers which fill it
-_QUEUES = (64, 256, 32, 128, 16, 512)  # in packets. Where the budget is short, the first ones are tried
+_SUSPECT = 0.02  # an error in a player's own turn, which drops at the server's link may have caused
+_QUEUES = (64, 256, 128, 32, 91, 45, 181, 362, 23, 512, 16)  # in packets. A short budget tries only the first
+_NUDGES = (1.0, 1.004, 0.996, 1.008)  # of the rates: enough to change who loses a packet
 Queues = list[int | None]
 
 
@@ -56,49 +59,60 @@ def unbound(server: Access, pilot: Pilot) -> Access:
     return _with(server, np.where(peaks(pilot) > 1.05 * rates, inf, rates))
 
 
+class Guess(NamedTuple):
+    """At the link of one direction."""
+
+    score: float
+    rate: float
+    queue: int | None
+    free: np.ndarray  # the players whose own rates show
+
+
 class ServerFit:
-    """It judges by each round's longest and mean transfer. Who wins at a full queue is mostly luck."""
+    """The directions hardly affect each other, so each play tries something for both."""
 
     def __init__(self, fit: Fit, spec: ServerSpec) -> None:
-        self._fit, self._spec, self._judged = fit, spec, fit.pilot.in_crowd.copy()
+        self._fit, self._spec = fit, spec
 
     def run(self) -> np.ndarray:
         """Sets `fit.server`. Returns, for each direction, whether the players fill its link."""
-        fit, given = self._fit, self._fit.server
-        rates, before = self._best_rates(), self._losses(given, True)[0]
-        after = self._losses(_with(given, rates), True)[0]
+        fit, given, free = self._fit, self._fit.server, self._fit.free.copy()
+        rates, before = self._best_rates(), self._losses(given, True)
         # A shallow queue may leave much to explain, so the verdict comes after the queues.
-        likely = after < before - _LEAST_GAIN / 2
-        rates = np.where(likely, rates, rates_of(given))
-        free, fit.server = fit.free.copy(), _with(given, rates)
+        likely = self._losses(_with(given, rates), True) < before - _LEAST_GAIN / 2
+        fit.server = _with(given, rates := np.where(likely, rates, rates_of(given)))
         full = self._fills()
-        self._set_aside_the_hidden(rates, full)
+        # A player that fills the server's link alone shows that link, and not its own.
+        may_hide = (fit.given_rates >= rates) & full
+        fit.free[:, _WAYS] &= ~(may_hide & (fit.rates(fit.values) > _HIDDEN * rates))
         if fit.packet_plays and full.any():
-            fit.server = self._with_queues(likely, full)
-        self._judged = fit.pilot.in_crowd
-        after = self._losses(fit.server, True)[0]
-        kept = ~likely | (after < np.minimum(_CLEAR * before, before - _LEAST_GAIN))
-        queues = [(queues_of(fit.server) if kept[way] else queues_of(given))[way] for way in _WAYS]
+            # The server's link also paces a lone player's packets, so its own rate may have been off without it.
+            misses = np.where(fit.pilot.large, abs(fit.polish()), np.nan)
+            suspects = may_hide & (misses > _SUSPECT).any(axis=1).T & (3 * fit.rates(fit.values) > rates)
+            self._seek_queues(likely, full, suspects & fit.free[:, _WAYS])
+        clear = self._losses(fit.server, True) < np.minimum(_CLEAR * before, before - _LEAST_GAIN)
+        kept = clear | ~likely
+        queues = [queues_of(fit.server if kept[way] else given)[way] for way in _WAYS]
         fit.server = _with(given, np.where(kept, rates_of(fit.server), rates_of(given)), queues)
-        fit.free[:, np.flatnonzero(~kept)] = free[:, np.flatnonzero(~kept)]
+        fit.free[:, _WAYS] = np.where(kept, fit.free[:, _WAYS], free[:, _WAYS])
         return self._fills()
 
-    def _losses(self, server: Access, packets: bool) -> tuple[np.ndarray, np.ndarray]:
-        """For each direction, the mean size of the errors, and the error of the long rounds."""
-        logged = np.ma.array(self._fit.pilot.seconds, mask=~self._judged)
-        played = np.ma.array(self._fit.seconds(server, packets), mask=~self._judged)
+    def _losses(self, server: Access, packets: bool) -> np.ndarray:
+        """For each direction, the error of the crowds' longest and mean transfers. Who wins is mostly luck."""
+        apart = ~self._fit.pilot.in_crowd
+        logged = np.ma.array(self._fit.pilot.seconds, mask=apart)
+        played = np.ma.array(self._fit.seconds(server, packets), mask=apart)
         longest = logged.max(axis=2)
         errors = np.ma.log(np.ma.stack([played.max(axis=2) / longest, played.sum(axis=2) / logged.sum(axis=2)]))
-        losses = (abs(errors).mean(axis=0) * longest**0.5).sum(axis=1) / (longest**0.5).sum(axis=1)
-        return losses.filled(0), ((errors[0] * longest).sum(axis=1) / longest.sum(axis=1)).filled(0)
+        return ((abs(errors).mean(axis=0) * longest**0.5).sum(axis=1) / (longest**0.5).sum(axis=1)).filled(0)
 
     def _best_rates(self) -> np.ndarray:
-        """By the formula. The directions hardly affect each other, so each play tries both."""
+        """By the formula."""
         server, peak = self._fit.server, peaks(self._fit.pilot).clip(1)
         best, least = peak.copy(), np.full(len(_WAYS), inf)
 
         def attempt(rates: np.ndarray) -> None:
-            better = (losses := self._losses(_with(server, rates), False)[0]) < least
+            better = (losses := self._losses(_with(server, rates), False)) < least
             best[better], least[better] = rates[better], losses[better]
 
         for factor in _ABOVE_PEAK:
@@ -116,40 +130,50 @@ class ServerFit:
         limited, free = (np.where(crowd, fit.seconds(each, False), 0).sum(axis=(1, 2)) for each in (fit.server, ample))
         return limited > (1 + _FULL) * free
 
-    def _set_aside_the_hidden(self, rates: np.ndarray, full: np.ndarray) -> None:
-        """A player that fills the server's link alone shows that link, and not its own."""
-        fit = self._fit
-        hidden = (fit.rates(fit.values) > _HIDDEN * rates) & (fit.given_rates >= rates) & full
-        fit.free[:, : len(_WAYS)] &= ~hidden
-        self._judged = self._judged | (hidden.T[:, None] & fit.pilot.large)
+    def _score(self, server: Access, plays: int) -> tuple[np.ndarray, np.ndarray]:
+        """For each direction: how badly a few plays by packets forecast the log, and by how much they are too slow.
 
-    def _with_queues(self, loose: np.ndarray, full: np.ndarray) -> Access:
-        """By packets. Where a rate is `loose`, it is corrected for each queue, since drops cost time too."""
-        server, plays = self._fit.server, self._fit.packet_plays
-        given = queues_of(server)
+        Drops make the times chaotic, and a plain error would then favour a queue too deep to drop. The continuous
+        ranked probability score takes off half of the plays' own differences, which is fair to both.
+        """
+        fit, rates, large = self._fit, rates_of(server), self._fit.pilot.large
+        played = [fit.seconds(_with(server, nudge * rates), True) for nudge in _NUDGES[:plays]]
+        seconds = np.ma.masked_invalid(np.where(large, [fit.pilot.seconds, *played], np.nan))
+        scores = np.zeros(len(_WAYS))
+        for times in (seconds.reshape(plays + 1, len(_WAYS), -1), seconds.max(axis=3)):
+            errors, weights = np.ma.log(times[1:] / times[0]), times[0] ** 0.5
+            spread = abs(errors[:, None] - errors).sum(axis=(0, 1)) / max(plays * (plays - 1), 1)
+            scores += (((abs(errors).mean(axis=0) - spread / 2) * weights).sum(axis=1) / weights.sum(axis=1)).filled(0)
+        crowds = np.ma.masked_where(np.broadcast_to(~fit.pilot.in_crowd, seconds.shape), seconds)
+        totals = (crowds.mean(axis=3) + crowds.max(axis=3)).sum(axis=2)
+        return scores / 2, np.ma.log(totals[1:].mean(axis=0) / totals[0]).filled(0)
+
+    def _seek_queues(self, loose: np.ndarray, full: np.ndarray, suspects: np.ndarray) -> None:
+        """Where a rate is `loose`, it is corrected for each queue, since drops cost time too."""
+        fit, server = self._fit, self._fit.server
+        given, shown = queues_of(server), fit.free[:, _WAYS]
         sought = [bool(full[way]) and getattr(self._spec, f"{LINKS[way]}_queue") is None for way in _WAYS]
-        tried: list[list[tuple[float, float, int | None]]] = [[] for _ in _WAYS]
+        choices = [shown, shown & ~suspects] if suspects.any() and fit.packet_plays > 30 else [shown]
+        tries = (3 if fit.packet_plays > 100 else 2) if loose.any() else 1
+        share = fit.packet_plays // (tries * len(choices))
+        plays = min(max(share // len(_QUEUES), 2), len(_NUDGES))
+        lowest = np.minimum(peaks(fit.pilot), rates_of(server))
 
-        def attempt(queues: Queues) -> None:
-            queues, rates = [queues[way] if sought[way] else given[way] for way in _WAYS], rates_of(server)
-            for _ in range(2 if loose.any() else 1):
-                losses, errors = self._losses(_with(server, rates, queues), True)
-                for way in _WAYS:
-                    tried[way].append((losses[way], rates[way], queues[way]))
-                rates = rates * np.where(loose, np.exp(errors.clip(-0.1, 0.1)), 1)
+        def attempt(queue: int | None, free: np.ndarray) -> list[Guess]:
+            queues, rates = [queue if queue and sought[way] else given[way] for way in _WAYS], rates_of(server)
+            fit.free[:, _WAYS], guesses = free, []
+            for _ in range(tries):
+                scores, slowness = self._score(_with(server, rates, queues), plays)
+                guesses.append([Guess(scores[way], rates[way], queues[way], free[:, way]) for way in _WAYS])
+                rates = np.where(loose, np.maximum(rates * np.exp(slowness.clip(-0.2, 0.2)), lowest), rates)
+            return [min(own, key=lambda guess: guess.score) for own in zip(*guesses, strict=True)]
 
-        def best(way: int, among: slice = slice(None)) -> tuple[float, float, int | None]:
-            return min(tried[way][among], key=lambda each: each[0])
-
-        attempt(given)
-        usual = [best(way) for way in _WAYS]
-        if any(sought[way] and usual[way][0] > _LEAST_QUEUE_GAIN for way in _WAYS):
-            for queue in _QUEUES[: plays // 3]:
-                attempt([queue, queue])
-            for step in (2**0.5, 2**0.25)[: max(plays // 3 - len(_QUEUES), 0)]:
-                centres = [best(way)[2] for way in _WAYS]
-                for factor in (step, 1 / step):
-                    attempt([centre and round(factor * centre) for centre in centres])
-        bars = [min(_CLEAR_QUEUE * loss, loss - _LEAST_QUEUE_GAIN) for loss, _, _ in usual]
-        chosen = [best(way) if best(way)[0] < bars[way] else usual[way] for way in _WAYS]
-        return _with(server, np.array([rate for _, rate, _ in chosen]), [queue for _, _, queue in chosen])
+        chosen = usual = attempt(None, shown)
+        if any(full[way] and usual[way].score > _LEAST_QUEUE_GAIN for way in _WAYS):
+            queues = (None, *_QUEUES[: max(share // plays, 1) if any(sought) else 0])
+            tried = zip(*(attempt(queue, free) for free in choices for queue in queues), strict=True)
+            best = [min(own, key=lambda guess: guess.score) for own in tried]
+            bars = [min(_CLEAR_QUEUE * guess.score, guess.score - _LEAST_QUEUE_GAIN) for guess in usual]
+            chosen = [best[way] if best[way].score < bars[way] else usual[way] for way in _WAYS]
+        fit.free[:, _WAYS] = np.column_stack([guess.free for guess in chosen])
+        fit.server = _with(server, np.array([guess.rate for guess in chosen]), [guess.queue for guess in chosen])

@@ -30,7 +30,7 @@ from mpfl_sim.studies.calibrate.rounds import Rounds
 from mpfl_sim.studies.calibrate.server import LINKS, ServerFit, peaks, unbound
 from mpfl_sim.studies.calibrate.settings import player_changes, player_settings, server_changes
 
-_EXACT = 1e-3  # an error that leaves nothing to explain
+_EXACT, _CLOSE = 1e-3, 0.01  # an error that leaves nothing to explain, and a mean one that leaves little
 # A slow transfer is what a barrier waits for, so it stays unless no timeout could explain it.
 _TOO_QUICK, _TOO_SLOW, _LONGEST_STALL_S = 4, 50, 10.0
 
@@ -45,7 +45,7 @@ def calibrate(
     overrides: Mapping[str, Any] | None = None,
     progress: Show = quiet,
 ) -> Calibration:
-    """Fit the players' links and machines, and the server's links, to a pilot's log, through the scenario's own transport.
+    """Fit the players' links and machines, and the server's links, to a pilot's log, through the scenario's transport.
 
     `load(result.scenario.document())` is the fitted scenario. What the log cannot fix keeps the scenario's value.
     `columns`, `units` and `sheet` say how to read the log, as they do for a scenario's files.
@@ -129,33 +129,47 @@ def _refuse_unfit(scenario: Scenario) -> None:
 
 def _fit_links(model: Model, pilot: Pilot, effort: Effort) -> tuple[Fit, np.ndarray]:
     """The players' links come first, from their own turns. What they lose together is then put down to the server's."""
-    fit, errors = _first_fit(model, pilot, effort)
-    pilot = fit.pilot
-    everywhere = np.log(fit.seconds(fit.server, False) / pilot.seconds)
-    # A crowd may be slow by any factor, as long as the server's links are unknown.
-    slow = (errors < -np.log(_TOO_SLOW)) | (everywhere < -np.log(_TOO_SLOW * pilot.players))
-    strays = (everywhere > np.log(_TOO_QUICK)) | (slow & (pilot.seconds > _LONGEST_STALL_S))
-    if strays.any() and strays.sum() < 0.25 * np.isfinite(everywhere).sum():
-        fault = f"A transfer over {_TOO_QUICK} times as quick as the fit, or {_TOO_SLOW} times as slow,"
-        pilot.leave_out(fault, pilot.lines[strays.any(axis=0)])
-        pilot.seconds[strays] = np.nan
-        errors = (fit := Fit(model, pilot, unbound(model.layout.nodes[-1], pilot), effort)).run()
-    if pilot.in_crowd.any():
-        fit.used[~ServerFit(fit, model.scenario.server).run()] = True
-        errors = fit.polish()
-    return fit, errors
+    crowds, plain = bool(pilot.in_crowd.any()), None
+    if not (crowds and pilot.complete):
+        fit, errors = plain = _fit_players(model, pilot, effort, in_turn=False)
+        if not crowds or np.nanmean(abs(errors[fit.pilot.large])) < _CLOSE:
+            return plain
+    fit, errors = _fit_players(model, pilot, effort, in_turn=True)
+    full = ServerFit(fit, model.scenario.server).run()
+    if plain and fit.server == plain[0].server:
+        return plain
+    fit.used[~full] = True
+    return fit, fit.polish()
 
 
-def _first_fit(model: Model, pilot: Pilot, effort: Effort) -> tuple[Fit, np.ndarray]:
-    """A log does not say whether it is of one run or of one for each size, which matters to TCP's windows."""
-    server = unbound(model.layout.nodes[-1], pilot)
-    errors = (fit := Fit(model, pilot, server, effort)).run()
+def _fit_players(model: Model, pilot: Pilot, effort: Effort, in_turn: bool) -> tuple[Fit, np.ndarray]:
+    def fitted(pilot: Pilot) -> tuple[Fit, np.ndarray]:
+        fit = Fit(model, pilot, unbound(model.layout.nodes[-1], pilot), effort, in_turn)
+        return fit, fit.run()
+
+    fit, errors = fitted(pilot)
+    # A log does not say whether it is of one run or of one for each size, which matters to TCP's windows.
     miss, unknown = np.nansum(abs(errors)), model.scenario.network.kind.tcp and not pilot.complete
     if unknown and effort.spare and miss > _EXACT * np.isfinite(errors).sum():
-        rival = Fit(model, pilot.as_joined(), server, effort)
-        if len(rival.pilot.rounds) > len(pilot.rounds) and np.nansum(abs(others := rival.run())) < miss / 2:
-            return rival, others
-    return fit, errors
+        joined = pilot.as_joined()
+        if len(joined.rounds) > len(pilot.rounds) and np.nansum(abs((rival := fitted(joined))[1])) < miss / 2:
+            fit, errors = rival
+    return fitted(fit.pilot) if _drop_strays(fit) else (fit, errors)
+
+
+def _drop_strays(fit: Fit) -> bool:
+    pilot = fit.pilot
+    slowdowns = pilot.seconds / fit.seconds(fit.server, False)
+    # While the server's links are unknown, a crowd's pace says little of one player's.
+    crowd = np.where(pilot.in_crowd, pilot.players, 1)
+    slow = (slowdowns > _TOO_SLOW * crowd) & (pilot.seconds > _LONGEST_STALL_S)
+    strays = slow | (slowdowns * crowd < 1 / _TOO_QUICK)
+    if not 0 < strays.sum() < 0.25 * np.isfinite(slowdowns).sum():
+        return False
+    fault = f"A transfer over {_TOO_QUICK} times as quick as the fit, or {_TOO_SLOW} times as slow,"
+    pilot.leave_out(fault, pilot.lines[strays.any(axis=0)])
+    pilot.seconds[strays] = np.nan
+    return True
 
 
 def _means(errors: np.ndarray) -> np.ndarray:

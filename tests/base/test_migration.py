@@ -27,6 +27,9 @@ def copies(request, tmp_path, monkeypatch, blank_figures):
     """A test without a `folder` is in a copy of format 1's."""
     folder = request.getfixturevalue("folder") if "folder" in request.fixturenames else "format1"
     shutil.copytree(RELEASED / folder, tmp_path / folder)
+    if folder.startswith("format1") and "packets" not in request.node.name:  # its tcp was the formula alone
+        monkeypatch.setattr("mpfl_sim.simulation.timing.Follower.of", lambda deployment, trial: None)
+        monkeypatch.setattr("mpfl_sim.evaluation.local_steps.needs_packets", lambda model, share: False)
     monkeypatch.chdir(tmp_path if "folder" in request.fixturenames else tmp_path / folder)
 
 
@@ -56,6 +59,11 @@ def misstate(path, number):
     text = Path(path).read_text()
     assert number in text
     Path(path).write_text(text.replace(number, "99.0"))
+
+
+def test_packets_correct_an_older_folders_tcp_with_a_warning():
+    result = mpfl_sim.simulate("run")
+    assert result.packet_check and "differs from the stored one" in result.warnings[-1]
 
 
 def test_every_command_that_writes_a_folder_has_one_of_format_2():

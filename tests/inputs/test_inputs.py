@@ -186,7 +186,7 @@ def test_each_sender_pays_its_own_price():
         return (rounds + 1) * (1 + 1 + 100) / 1000 + rounds * 3 * 2 * 10 / 1000 + rounds * 2 * 0.001
 
     assert result.money == approx(by_hand(6))
-    assert sampled_cost(Model.of(scenario).deployment, 1000, 1).money == approx(by_hand(1000))
+    assert sampled_cost(Model.of(scenario), 1000).money == approx(by_hand(1000))
     assert "Cost: 1.09 EUR." in result.describe()
 
 

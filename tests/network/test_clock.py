@@ -15,7 +15,7 @@ from mpfl_sim.simulation.timing import Timing
 
 
 def test_a_users_processes_run_beside_ours():
-    timing = Timing.of(Model.of(mpfl_sim.load({"game": {"kind": "robots"}, "players": {"step_time": "1 s"}})))
+    timing = Timing(Model.of(mpfl_sim.load({"game": {"kind": "robots"}, "players": {"step_time": "1 s"}})).deployment)
     clock, log = timing.clock, []
     desk = simpy.Resource(clock)
 

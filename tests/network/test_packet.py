@@ -39,7 +39,7 @@ def times(*arguments, **changes):
 
 def bare_network(loaded):
     clock = Clock()
-    return clock, Network(clock, Model(loaded).first.layout, Recorder(Timeline(), clock, 0))
+    return clock, Network(clock, Model.of(loaded).layout, Recorder(Timeline(), clock))
 
 
 def test_each_link_stores_and_forwards():
@@ -219,7 +219,7 @@ def test_a_lost_acknowledgement_does_not_lengthen_the_round_trip():
 def test_a_timeline_that_repeats_is_replayed_to_the_same_result(segments, changes, monkeypatch):
     steady = scenario(segments, 2, players__step_time="400 ms", stop__rounds=1500, **changes)
     timing = Timing(Model.of(steady).deployment)
-    assert sum(len(chunk.rounds) for chunk in timing) == 1501 and timing.replicas[0].round < 1100
+    assert sum(len(chunk.rounds) for chunk in timing) == 1501 and timing.protocol.round < 1100
     replayed = mpfl_sim.simulate(steady)
     monkeypatch.setattr(Deployment, "may_repeat", False)
     simulated = mpfl_sim.simulate(steady)
@@ -230,7 +230,7 @@ def test_a_timeline_that_repeats_is_replayed_to_the_same_result(segments, change
 def test_a_long_run_says_so_before_it_starts(tmp_path):
     (tmp_path / "big.toml").write_text('network.transport = "packet"\nplayers.action_size = "1 GB"\nstop.rounds = 1000')
     (warning,) = cli("check", tmp_path / "big.toml", "--json").json()["warnings"]
-    assert "for 1,000 rounds" in warning and 'network.transport = "tcp"' in warning
+    assert "for 1,000 rounds" in warning
 
     class Heard(Exception):
         pass

@@ -66,7 +66,8 @@ def test_paper_wall_clock(run):
     panels, text = run
     # A WAN round: 40 ms each way, 50 kB up at 20 Mbit/s, 200 kB down at 100 Mbit/s, and 8 steps of 1 ms.
     result = panels["robots", "WAN"][8]
-    assert result.time_to_epsilon_s == approx(0.06 + result.rounds_to_epsilon * (0.08 + 0.02 + 0.016 + 0.008))
+    on_ideal_links = result.time_to_epsilon_s / result.tcp_slowdown
+    assert on_ideal_links == approx(0.06 + result.rounds_to_epsilon * (0.08 + 0.02 + 0.016 + 0.008))
     assert result.rounds_to_epsilon == panels["robots", "LAN"][8].rounds_to_epsilon
     assert "missed at τ = 1." in text
 

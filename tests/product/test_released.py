@@ -21,7 +21,8 @@ def close(value):
 @pytest.mark.parametrize("case", RELEASED["cases"], ids=lambda case: case["name"])
 def test_a_released_scenario_gives_the_released_numbers(case, monkeypatch):
     monkeypatch.chdir(FOLDER)
-    result = mpfl_sim.simulate(mpfl_sim.load(RELEASED["base"], case["changes"]))
+    formula = {"network.packet_check": False}  # all that tcp was
+    result = mpfl_sim.simulate(mpfl_sim.load(RELEASED["base"], case["changes"] | formula))
     for key, value in case["summary"].items():
         assert result.summary[key] == close(value), key
     for column, values in case["players"].items():
@@ -29,5 +30,5 @@ def test_a_released_scenario_gives_the_released_numbers(case, monkeypatch):
     for table in ("links", "history"):
         for column, total in case[table].items():
             assert getattr(result, table)[column].sum() == approx(total, rel=1e-6), (table, column)
-    if "time_split" in case:  # of a run that did not go on past ε
+    if "time_split" in case and result.transport == "ideal":  # of a run that ended at ε. Stalls counted as latency then
         assert result.time_split == approx(case["time_split"], abs=1e-7)

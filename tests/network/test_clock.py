@@ -26,7 +26,7 @@ def test_a_users_processes_run_beside_ours():
                 yield clock.timeout(10)
             except simpy.Interrupt as interruption:
                 name += interruption.cause
-        log.append((name, clock.now, timing.replicas[0].round))
+        log.append((name, clock.now, timing.protocol.round))
 
     def boss(victim):
         yield clock.timeout(2.5)
@@ -36,7 +36,7 @@ def test_a_users_processes_run_beside_ours():
     clock.process(clerk("second"))
     clock.run(until=20.5)
     assert log == [("first stopped", 2.5, 2), ("second", 12.5, 12)]
-    assert (clock.now, timing.replicas[0].round) == (20.5, 20)
+    assert (clock.now, timing.protocol.round) == (20.5, 20)
 
 
 def test_urgent_events_go_first_and_the_end_of_an_instant_last():

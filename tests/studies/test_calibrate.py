@@ -75,13 +75,16 @@ def test_it_recovers_any_star_worked_by_hand(fitted, seed):
 
 
 MAP = {"network.links": [{"source": "A", "target": "B", "latency": "20 ms", "bandwidth": "1 Gbit/s"}]}
+FORMULA = {"network.transport": "tcp", "network.packet_check": False}
 NETWORKS = {
     "ideal": {},
     "tcp": {"network.transport": "tcp"},
+    "formula": FORMULA,
     "packet": {"network.transport": "packet"},
     "shared": {"server.uplink": "100 Mbit/s", "server.downlink": "25 Mbit/s"},
     "routed": MAP | {"server.site": "A", "players.site": ["A", "B", "B"], "server.latency": "1 ms"},
-    "uneven": {"network.links": [MAP["network.links"][0] | {"reverse_latency": "45 ms"}], "network.transport": "tcp"}
+    "uneven": {"network.links": [MAP["network.links"][0] | {"reverse_latency": "45 ms"}]}
+    | FORMULA
     | {"server.site": "A", "players.site": ["A", "B", "B"]},
 }
 
@@ -94,16 +97,16 @@ def test_it_recovers_a_simulated_network_from_its_own_log(fitted, name):
 
 
 def test_a_log_may_join_a_run_for_each_size(fitted):
-    truth, tcp = TRUTH * [2, 3, 3, 1], NETWORKS["tcp"]  # so that the windows matter
+    truth, tcp = TRUTH * [2, 3, 3, 1], FORMULA  # so that the windows matter
     runs = [own_log(tcp, truth, 3, size) for size in ("1 kB", "100 kB", "2 MB")]
     result = fitted(pd.concat(run.assign(round=run["round"] + 3 * k) for k, run in enumerate(runs)), tcp)
     assert values(result) == approx(truth, rel=0.002) and "joins several runs" in " ".join(result.assumptions)
 
 
-def test_it_recovers_random_networks_under_tcp(fitted):
+def test_it_recovers_random_networks_under_tcps_formula(fitted):
     for seed in range(6):
         truth = TRUTH * np.random.default_rng(seed).lognormal(0.5, 0.5, TRUTH.shape)
-        assert values(fitted(own_log(NETWORKS["tcp"], truth), NETWORKS["tcp"])) == approx(truth, rel=0.02)
+        assert values(fitted(own_log(FORMULA, truth), FORMULA)) == approx(truth, rel=0.02)
 
 
 def test_rates_behind_a_full_shared_link_are_in_doubt(fitted):

@@ -1,5 +1,6 @@
 """A table by our keys. Every reader of rows gives `read_table` its fields, and asks for their `values`."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
@@ -8,15 +9,20 @@ from typing import Any
 
 from mpfl_sim.base.errors import InputError, at_key, counted, listed, quoted
 from mpfl_sim.base.files import InputFile
+from mpfl_sim.base.notes import Note
 from mpfl_sim.inputs.fields import Names, Unsaved, find_unit, fold, is_unit, words
-from mpfl_sim.inputs.naming import Column, Fields, Naming, heading_unit, own_key
-from mpfl_sim.inputs.tables import TOP_ROWS, Cells, Row, is_blank, is_number, is_summary, read_cells
-from mpfl_sim.inputs.unread import Unread, could_stand_for
+from mpfl_sim.inputs.json_text import KEY
+from mpfl_sim.inputs.naming import Column, Fields, Naming, heading_unit, other_key, own_key
+from mpfl_sim.inputs.tables import TOP_ROWS, Cells, Row, is_blank, is_failed, is_number, is_summary, read_cells
+from mpfl_sim.inputs.unread import Unread, could_stand_for, doubt_round_trips
+
+_NOTE = re.compile(r"(?i)[*†]+ ?[a-z]|(notes?|sources?|remarks?|comments?|nb) ?:")
+_SENTENCE = re.compile(r"^[^\w\s].*[^\W\d]{3}|:( |$)|^(\S+ ){4}")
 
 
 def read_table(file: InputFile, fields: Fields, naming: Naming) -> "Table":
     """Errors name a line, and the caller adds the file's name."""
-    cells = read_cells(file, naming.sheet)
+    cells = read_cells(file, naming.sheet, is_heading=heading_test(fields, naming))
     score = header_score(fields, naming)
     header = cells.header(score)
     if cells.delimiter == " " and (header is None or score(header) < 2):
@@ -26,11 +32,22 @@ def read_table(file: InputFile, fields: Fields, naming: Naming) -> "Table":
     return Table(cells, fields, naming)
 
 
-def header_score(fields: Fields, naming: Naming) -> Callable[[Row], int]:
-    """How many keys a row names."""
+def heading_test(fields: Fields, naming: Naming) -> Callable[[str], float]:
+    score = header_score(fields, naming)
+    return lambda cell: score(Row(0, (cell,)))
+
+
+def header_score(fields: Fields, naming: Naming) -> Callable[[Row], float]:
+    """How many keys a row names. Other programs' headings count for less."""
     mapped = {fold(name): key for key, name in naming.columns.items() if isinstance(name, str)}
     key_of = cache(lambda cell: mapped.get(fold(cell)) or own_key(cell, fields))
-    return lambda row: len({key_of(cell) for cell in row.cells if cell} - {None})
+    other_of = cache(lambda cell: (other_key(cell, fields) or [None])[0])
+
+    def score(row: Row) -> float:
+        own, others = zip((None, None), *((key_of(cell), other_of(cell)) for cell in row.cells if cell), strict=True)
+        return len({*own}) - 1 + len({*others} - {*own}) / 2
+
+    return score
 
 
 def find_header(cells: Cells, fields: Fields, naming: Naming) -> Row:
@@ -84,16 +101,16 @@ def _refuse_typos(headings: Sequence[str], absent: list[str]) -> None:
 class Table:
     def __init__(self, cells: Cells, fields: Fields, naming: Naming, header: Row | None = None) -> None:
         header = header or find_header(cells, fields, naming)
-        self.cells, self.header = cells, header
+        self.cells, self.header, self.warnings = cells, header, list(cells.warnings)
         self.places = self._places(fields, naming)  # of each key that the file gives
-        self.rows = cells.body(header.line, len(header.cells))
-        self.notes = cells.notes(header.line if any(header.cells) else self.rows[0].line)
+        footer = self._footer(fields)
+        self.rows = cells.body(header.line, len(header.cells), len(footer))
+        self.notes = cells.notes(header.line if any(header.cells) else self.rows[0].line) + footer
         headings = self._take_units(fields)
-        self._drop_totals(fields)
         if not self.rows:
             raise InputError("there are no rows under the header. Add some.", cells.place(header.line))
         self.columns = {key: Column(key, fields[key], headings[place], naming) for key, place in self.places.items()}
-        self.warnings = [*cells.warnings, *(note for column in self.columns.values() for note in column.warnings)]
+        self.warnings += [note for column in self.columns.values() for note in column.warnings]
 
     def _places(self, fields: Fields, naming: Naming) -> dict[str, int]:
         headings, line = self.header.cells, self.cells.place(self.header.line)
@@ -104,6 +121,7 @@ class Table:
             if key and key not in naming.columns and places.setdefault(key, place) != place:
                 both = f"{quoted(headings[places[key]])} and {quoted(heading)} both give {key}"
                 raise InputError(f"{both}. Choose one, as in columns = {{ {key} = {quoted(heading)} }}.", line)
+        self._add_others(places, fields)
         left = [heading for place, heading in enumerate(headings) if place not in places.values()]
         _refuse_typos(left, [key for key in fields if key not in places])
         for key, field in fields.items():
@@ -111,6 +129,23 @@ class Table:
                 among = f"Among {listed(headings)}, name" if any(headings) else "Give its number, or name"
                 raise InputError(f'no column gives {key}. {among} one with columns = {{ {key} = "…" }}.', line)
         return dict(sorted(places.items(), key=lambda item: item[1]))
+
+    def _add_others(self, places: dict[str, int], fields: Fields) -> None:
+        """Other programs' headings for the keys that are left. JSON's own keys give the one that is still needed."""
+        headings, taken = self.header.cells, set(places.values())
+        found: dict[str, list[tuple[int, int]]] = {}
+        for place, heading in enumerate(headings):
+            if place not in taken and (other := other_key(heading, fields)) and other[0] not in places:
+                found.setdefault(other[0], []).append((other[1], place))
+        for key, rivals in found.items():
+            if len(rivals) == 1 or not fields[key].kind:
+                places[key] = min(rivals)[1]
+            else:
+                text = f"{listed(headings[place] for _, place in rivals)} could each give {key}, so none is read."
+                self.warnings.append(Note("file-rival-columns", f"{text} Choose one in columns.{key}."))
+        needed = [key for key, field in fields.items() if field.required and key not in places]
+        if len(needed) == 1 and headings[0] == KEY and 0 not in places.values() and f"{KEY} 2" not in headings:
+            places[needed[0]] = 0
 
     def _take_units(self, fields: Fields) -> list[str]:
         """The headings, each with its cell of the row of units that may lie under them."""
@@ -136,15 +171,24 @@ class Table:
         del self.rows[0]
         return headings
 
-    def _drop_totals(self, fields: Fields) -> None:
-        """A last row of totals, where it could not be an ordinary row."""
-        for line, cells in self.rows[-1:]:
-            needed = {place: fields[key].kind for key, place in self.places.items() if fields[key].required}
-            label = next(place for place, cell in enumerate(cells) if cell)
-            ordinary = not needed or (needed.get(label, True) is None and all(cells[place] for place in needed))
-            if is_summary(cells[label]) and not ordinary:
-                self.notes.append(f"The row {quoted(cells[label])}, on {self.cells.place(line)}, is left out.")
-                del self.rows[-1]
+    def _footer(self, fields: Fields) -> list[str]:
+        """A sentence on each of the last rows that holds totals or a note, and could not be an ordinary row."""
+        needed = {place: fields[key].kind for key, place in self.places.items() if fields[key].required}
+        measured = {place for key, place in self.places.items() if fields[key].kind}
+        rows, found = self.cells.rows, []
+        for k in range(len(rows) - 1, 0, -1):
+            line, cells = rows[k]
+            place, label = next((place, cell) for place, cell in enumerate(cells) if cell)
+            filled = all(any(cells[at : at + 1]) for at in needed)
+            totals = is_summary(label) and not (needed and needed.get(place, True) is None and filled)
+            alone = len(cells) == place + 1 and len(self.header.cells) > 1 and not re.search(r"\d:\d", label)
+            apart = line > rows[k - 1].line + 1 and len(rows[k - 1].cells) > 1 and label.count(" ") > 1
+            numbers = any(is_number(cell) for at, cell in enumerate(cells) if at in measured)
+            note = (alone and not numbers and (apart or _SENTENCE.search(label))) or _NOTE.match(label)
+            if rows[k - 1].line <= self.header.line or not (totals or (note and not (numbers and label[0] in "*†"))):
+                break
+            found.append(f"The row {quoted(label)}, on {self.cells.place(line)}, is left out.")
+        return found[::-1]
 
     def name(self, place: int) -> str:
         return f"column {quoted(self.header.cells[place]) if self.header.cells[place] else place + 1}"
@@ -165,7 +209,8 @@ class Table:
                     raise InputError(
                         "this formula has no saved value. Open the workbook in a spreadsheet, and save it."
                     )
-                if is_blank(cell) if column.field.kind else not cell:
+                blank = is_blank(cell) if column.field.kind else not cell
+                if blank or (column.field.may_fail and is_failed(cell)):
                     if column.field.required:
                         raise InputError(f"the {key} is blank. Fill it in, or remove the row.")
                     values.append(None)
@@ -175,6 +220,9 @@ class Table:
                     values.append(column.read(self.cells.plain(cell) if column.field.kind else str(cell)))
             except InputError as error:
                 raise self.fault(row, key, error.problem) from None
+        if key == "rtt" and not column.stated:
+            bare = (time for row, time in zip(self.rows, values, strict=True) if row.cells[place][-1:].isdigit())
+            self.warnings += doubt_round_trips(bare)
         return values
 
     def describe(self, key: str, values: Sequence[Any]) -> str:

@@ -1,12 +1,12 @@
-"""What the network readers share: headings with units, values with units, names, and JSON."""
+"""What the network readers share: headings with units, values with units, and names."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
+from functools import cache
 from itertools import chain
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
 from mpfl_sim.base.errors import InputError, quoted, suggest
 from mpfl_sim.base.files import InputFile
@@ -83,9 +83,14 @@ def words(heading: str) -> list[str]:
     return re.findall(r"[^\s_()\[\],.:-]+", re.sub(r"(?<=[A-Za-z][a-z])(?<![KMGT]i)(?=[A-Z])", " ", heading))
 
 
+@cache
+def _spelling(name: str) -> re.Pattern[str]:
+    return re.compile(r"[\W_]*".join(name.split("_")), re.IGNORECASE)
+
+
 def after(name: str, heading: str) -> str | None:
     """What follows a name that begins a heading. "Step Time (ms)" and "steptimems" have "ms" after step_time."""
-    match = re.match(r"[\W_]*".join(name.split("_")), heading := heading.strip(), re.IGNORECASE)
+    match = _spelling(name).match(heading := heading.strip())
     if not match:
         return None
     rest = heading[match.end() :]
@@ -182,32 +187,3 @@ def read_quantity(value: object, kind: type[Q], unit: str | None, remedy: str) -
 def is_workbook(file: InputFile) -> bool:
     """Whether it begins as .xlsx or the older .xls does."""
     return file.data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
-
-
-def is_json(file: InputFile) -> bool:
-    if is_workbook(file):
-        return False
-    return bool(re.match(r'\s*(\{|\[\s*[\[\]{"\d])', file.text)) or file.name.lower().endswith(".json")
-
-
-def read_json(file: InputFile) -> Any:
-    text = file.text
-    try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
-    except InputError:
-        raise
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"this is not valid JSON ({error.msg.removesuffix(' at')}). Correct it, or export it again.",
-            f"line {error.lineno}, column {error.colno}",
-        ) from None
-    except (RecursionError, ValueError):
-        raise InputError("the JSON is nested too deeply or has an endless number. Export it again.") from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    table: dict[str, Any] = {}
-    for key, value in pairs:
-        if table.setdefault(key, value) is not value and table[key] != value:
-            raise InputError(f"the key {quoted(key)} is given twice with different values. Keep one.")
-    return table

@@ -12,7 +12,8 @@ from xml.etree import ElementTree
 from mpfl_sim.base.errors import InputError, quoted
 from mpfl_sim.base.files import InputFile
 from mpfl_sim.base.notes import Note
-from mpfl_sim.inputs.fields import is_json, is_workbook, read_json
+from mpfl_sim.inputs.fields import is_workbook
+from mpfl_sim.inputs.json_text import is_json, read_object
 
 Attributes = dict[str, Any]
 
@@ -43,7 +44,7 @@ def parse_graph(file: InputFile, ends: Ends) -> RawGraph | None:
     if file.name.lower().endswith(".graphml") or text.startswith("<"):
         return _graphml(text, ends)
     if is_json(file):
-        return node_link(document, ends) if isinstance(document := read_json(file), dict) else None
+        return node_link(document, ends) if (document := read_object(file)) and "nodes" in document else None
     return _gml(file.text, ends) if re.search(r"(?i)\bgraph\s*\[", text) else None
 
 

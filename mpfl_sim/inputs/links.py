@@ -1,6 +1,7 @@
 """Links between sites, from a graph's attributes or an edge list's columns, and their two directions."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from mpfl_sim.base.units import BitRate, Seconds
 from mpfl_sim.inputs.columns import Table
 from mpfl_sim.inputs.fields import Kilometres, Names, fold
 from mpfl_sim.inputs.naming import QUEUE, Column, Field, Naming, own_key
-from mpfl_sim.inputs.tables import is_blank
+from mpfl_sim.inputs.tables import Cells, Row, is_blank, is_number
 from mpfl_sim.inputs.unread import ANYTHING, Unread, could_stand_for
 from mpfl_sim.spec import read_rate
 
@@ -22,6 +23,7 @@ END_FIELDS = {
     "source": Field(aliases=("src", "from"), required=True),
     "target": Field(aliases=("dst", "to", "dest", "destination"), required=True),
 }
+_ARROW, _DASH = re.compile(r"<[-=]+>|[-=]+>|[↔→⇄⟷]"), re.compile(r" (?:-+|to) |[–—]")
 _RATES = ("capacity", "bw", "rate", "data_rate", "speed", "link_speed", "link_speed_raw")
 LINK_FIELDS = {
     "latency": Field(Seconds, ("delay", "link_latency", "link_delay", "propagation_delay", "one_way_latency")),
@@ -89,6 +91,32 @@ def pair_directions(edges: list[Edge], arcs: Iterable[int], notes: list[str], wa
             "only its own. If they are parallel links, write them all the same way round."
         )
         warnings.append(Note("file-uneven-directions", text))
+
+
+def split_ends(cells: Cells, naming: Naming) -> Cells:
+    """The same rows, with a column of cells such as "Oslo <-> Lima" as a source and a target."""
+    if naming.columns.keys() & END_FIELDS or any(isinstance(name, int) for name in naming.columns.values()):
+        return cells
+    headings = [cell for row in cells.rows[:5] for cell in row.cells[:100]]
+    if any(own_key(cell, END_FIELDS) for cell in headings):
+        return cells
+    # A matrix's sites may have dashes in their names.
+    listing = naming.columns or any(own_key(cell, LINK_FIELDS) for cell in headings)
+    sample = next((row for row in reversed(cells.rows) if any(map(is_number, row.cells))), cells.rows[-1])
+    for joint in (_ARROW, _DASH) if listing else (_ARROW,):
+        for place in (k for k, cell in enumerate(sample.cells) if joint.search(cell)):
+            parts = [[end.strip() for end in joint.split("".join(row.cells[place : place + 1]))] for row in cells.rows]
+            start = next((k for k, ends in enumerate(parts) if len(ends) == 2 and cells.rows[k].cells[1:]), 0)
+            rows = list(cells.rows)
+            for k in range(max(start - 1, 0), len(rows)):
+                ends, (line, row) = list(END_FIELDS) if k < start else parts[k], rows[k]
+                if len(ends) > 2:
+                    problem = f"{quoted(row[place])} is not two sites. Give them in the columns source and target."
+                    raise InputError(problem, cells.place(line))
+                if row[1:]:
+                    rows[k] = Row(line, (*row[:place], *[*ends, ""][:2], *row[place + 1 :]))
+            return replace(cells, rows=tuple(rows))
+    return cells
 
 
 def read_ends(table: Table) -> list[tuple[str, str]]:

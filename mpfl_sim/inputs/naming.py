@@ -11,6 +11,7 @@ from mpfl_sim.base.errors import InputError, at_key, printable, quoted, suggest
 from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import BitRate, Bytes, Quantity, Seconds
 from mpfl_sim.inputs.fields import QueueLength, after, is_unit, read_quantity, read_unit, unit_in
+from mpfl_sim.inputs.unread import ROUND_TRIP
 from mpfl_sim.spec import Name, Spec, read_name, read_queue
 
 
@@ -23,9 +24,16 @@ class Field:
     bare: str | None = None  # the unit where nothing states one
     check: Callable[[Any], Any] = lambda value: value  # refuses or converts each value
     required: bool = False  # a column with no blanks
+    others: tuple[str, ...] = ()  # other programs' headings, best first, which count only where ours are absent
+    may_fail: bool = False  # whether a negative number or "timeout" is a blank
 
 
 Fields = Mapping[str, Field]
+_CLIENTS = ("client", "participant", "party", "worker", "device", "node", "partition", "silo", "user")
+CLIENT_HEADINGS = (
+    *(f"{word}_{number}" for number in ("id", "idx", "index", "number", "num", "no") for word in _CLIENTS),
+    *("cid", "site_id", "client_name", *_CLIENTS),
+)
 QUEUE = Field(QueueLength, bare="packets", check=lambda packets: read_queue(float(packets)))
 
 
@@ -94,11 +102,19 @@ class NamesColumns(Spec):
 
 def own_key(heading: str, fields: Fields) -> str | None:
     """The key whose name is the whole heading, but for a unit."""
-    for key, field in fields.items():
-        for rest in (after(name, heading) for name in (key, *field.aliases)):
-            if rest == "" or (rest and field.kind and is_unit(rest, field.kind) and _without_minimum(rest, key)):
-                return key
-    return None
+    named = (key for key, field in fields.items() for name in (key, *field.aliases) if _is(heading, name, key, field))
+    return next(named, None)
+
+
+def other_key(heading: str, fields: Fields) -> tuple[str, int] | None:
+    """The key that has the heading among its `others`, and its place there."""
+    names = ((key, rank, name) for key, field in fields.items() for rank, name in enumerate(field.others))
+    return next(((key, rank) for key, rank, name in names if _is(heading, name, key, fields[key])), None)
+
+
+def _is(heading: str, name: str, key: str, field: Field) -> bool:
+    rest = after(name, heading) if heading[:1].lower() in (name[0], " ") else None
+    return rest == "" or bool(rest and field.kind and is_unit(rest, field.kind) and _without_minimum(rest, key))
 
 
 def _without_minimum(heading: str, key: str) -> str:
@@ -107,7 +123,8 @@ def _without_minimum(heading: str, key: str) -> str:
 
 
 def heading_unit(heading: str, key: str, field: Field) -> str | None:
-    return unit_in(_without_minimum(heading, key), field.kind, (key, *field.aliases)) if field.kind else None
+    names = (key, *field.aliases, *field.others)
+    return unit_in(_without_minimum(heading, key), field.kind, names) if field.kind else None
 
 
 class Column:
@@ -132,8 +149,18 @@ class Column:
         elif not written and field.kind is QueueLength and (unit_in(heading, Bytes) or unit_in(heading, Seconds)):
             raise InputError(f"{quoted(heading)} is not in packets. Give the queues as numbers of packets.")
         self.unit = self.stated or field.bare
-        if key == "latency" and re.search(r"(?i)rtt|round.?trip|(?<![a-z])ping", heading):
-            self._warn("file-one-way", "is read as a latency, which is one way: half of a round trip.")
+        forms, self._remedy = field.kind.examples, "Put one in the cell or the heading, or"
+        if self.unit and self.unit not in field.kind.units:
+            prefix, per = re.split("(?i)b", self.unit)[0].capitalize(), "/s" if field.kind is BitRate else ""
+            forms, self._remedy = (
+                (f"{prefix}B{per}", f"{prefix}bit{per}"),
+                f"{quoted(self.unit)} could mean bits or bytes:",
+            )
+        self._remedy += f" set units.{key} to the one that is meant, such as {' or '.join(map(quoted, forms))}."
+        if key == "latency" and ROUND_TRIP.search(heading):
+            self._warn(
+                "file-one-way", "is read as a one-way latency. If it is a round trip, name it as rtt in columns."
+            )
 
     def _warn(self, code: str, text: str) -> None:
         self.warnings.append(Note(code, f"{quoted(self.heading)} {text}"))
@@ -142,7 +169,4 @@ class Column:
         kind, unit = self.field.kind, self.unit
         if not kind:
             return self.field.check(value)
-        remedy = f'Put one in the cell or the heading, or set units = {{ {self.key} = "{kind.examples[0]}" }}.'
-        if unit and unit not in kind.units:
-            unit, remedy = None, f"{quoted(unit)} could mean bits or bytes. {remedy}"
-        return self.field.check(read_quantity(value, kind, unit, remedy))
+        return self.field.check(read_quantity(value, kind, unit if unit in kind.units else None, self._remedy))

@@ -12,18 +12,30 @@ from mpfl_sim.base.files import InputFile
 from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import Bytes, Seconds
 from mpfl_sim.inputs.columns import Table, read_table
-from mpfl_sim.inputs.naming import Field, Naming
+from mpfl_sim.inputs.naming import CLIENT_HEADINGS, Field, Naming
 from mpfl_sim.inputs.tables import is_blank, is_summary
 
+_ROUNDS = ("server_round", "global_round", "comm_round", "communication_round", "fl_round", "current_round", "rnd")
+_STEPS = ("steps", "num_steps", "n_steps", "num_local_steps", "local_iters", "local_iterations", "local_updates", "tau")
+_TIME = ("{}_time", "{}_duration", "{}_seconds", "{}_sec", "{}_s", "{}_ms", "time_{}", "t_{}")
+_SIZE = ("{}_bytes", "{}_size", "bytes_{}")
+
+
+def _headings(forms: tuple[str, ...], words: str) -> tuple[str, ...]:
+    return tuple(form.format(word) for word in words.split() for form in forms)
+
+
+_DOWN, _UP = "download downloaded downlink down dl", "upload uploaded uplink up ul"
+_COMPUTE = _headings(_TIME, "train training local_train local_training fit comp compute computation")
 LOG_FIELDS = {
-    "round": Field(aliases=("round_id", "round_number"), required=True),
-    "player": Field(aliases=("player_id", "player_number"), required=True),
-    "local_steps": Field(),
-    "download_bytes": Field(Bytes, ("download_size", "download")),
-    "download_s": Field(Seconds, ("download_time", "download")),
-    "compute_s": Field(Seconds, ("compute_time", "compute")),
-    "upload_bytes": Field(Bytes, ("upload_size", "upload")),
-    "upload_s": Field(Seconds, ("upload_time", "upload")),
+    "round": Field(aliases=("round_id", "round_number"), required=True, others=("round_num", "round_idx", *_ROUNDS)),
+    "player": Field(aliases=("player_id", "player_number"), required=True, others=(*CLIENT_HEADINGS, "site", "rank")),
+    "local_steps": Field(others=_STEPS),
+    "download_bytes": Field(Bytes, ("download_size", "download"), others=_headings(_SIZE, _DOWN)),
+    "download_s": Field(Seconds, ("download_time", "download"), others=_headings(_TIME, _DOWN)),
+    "compute_s": Field(Seconds, ("compute_time", "compute"), others=_COMPUTE),
+    "upload_bytes": Field(Bytes, ("upload_size", "upload"), others=_headings(_SIZE, _UP)),
+    "upload_s": Field(Seconds, ("upload_time", "upload"), others=_headings(_TIME, _UP)),
 }
 COLUMNS = tuple(LOG_FIELDS)
 _SHORTEST_S, _LONGEST_S, _MOST_BYTES = 1e-7, 86_400, 1e13

@@ -1,6 +1,6 @@
 """Round-trip times between sites: a matrix, a list of pairs, or cloudping's JSON."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from statistics import median
 
@@ -8,16 +8,17 @@ from mpfl_sim.base.errors import InputError, counted, in_source, listed, quoted
 from mpfl_sim.base.files import InputFile
 from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import Seconds
-from mpfl_sim.inputs.columns import Table
-from mpfl_sim.inputs.fields import Names, is_json, read_json
-from mpfl_sim.inputs.links import END_FIELDS, LINK_FIELDS, read_ends
+from mpfl_sim.inputs.columns import Table, heading_test
+from mpfl_sim.inputs.fields import Names
+from mpfl_sim.inputs.json_text import read_object
+from mpfl_sim.inputs.links import END_FIELDS, LINK_FIELDS, read_ends, split_ends
 from mpfl_sim.inputs.naming import ByKey, Naming, own_key
-from mpfl_sim.inputs.rtt_grid import Grid, grid_from_cells, grid_from_json, name_cell
-from mpfl_sim.inputs.tables import Cells, Row, is_blank, is_number, read_cells, refuse_sheet
+from mpfl_sim.inputs.rtt_grid import Grid, grid_from_cells, grid_from_json, is_json_grid, name_cell
+from mpfl_sim.inputs.tables import Cells, Row, is_blank, is_failed, is_number, read_cells, refuse_sheet
 from mpfl_sim.inputs.unread import Unread
 
 _MOST_COLUMNS = 100  # of a list of pairs
-PAIR_FIELDS = END_FIELDS | {key: LINK_FIELDS[key] for key in ("rtt", "latency")}
+PAIR_FIELDS = END_FIELDS | {key: replace(LINK_FIELDS[key], may_fail=True) for key in ("rtt", "latency")}
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class RttMatrix:
         round_trip = self.round_trips_s.get((a, b))
         if round_trip or a == b:
             return self.factor * (round_trip or 0.0) / 2
-        cause = "is blank or missing" if round_trip is None else "is 0, which stands for no data"
+        cause = "is blank, missing or a failed ping" if round_trip is None else "is 0, which stands for no data"
         back = self.round_trips_s.get((b, a))
         hint = f" (the other direction has {Seconds(back).human()})" if back else ""
         raise InputError(
@@ -58,16 +59,21 @@ class RttMatrix:
 def read_rtt_matrix(file: InputFile, naming: Naming = Naming()) -> RttMatrix:
     unread: tuple[Unread, ...] = ()
     with in_source(file.name):
-        if is_json(file) and isinstance(document := read_json(file), dict):
+        is_heading = heading_test(PAIR_FIELDS, naming)
+        if (document := read_object(file)) and is_json_grid(document, is_heading):
             refuse_sheet(naming.sheet)
             grid = grid_from_json(document, _grid_unit(naming))
-        elif pairs := _find_pairs(cells := read_cells(file, naming.sheet), naming):
-            grid, unread = _from_pairs(pairs, naming), pairs.unread
         else:
-            grid = grid_from_cells(cells, _grid_unit(naming))
+            cells = split_ends(read_cells(file, naming.sheet, is_heading=is_heading), naming)
+            if pairs := _find_pairs(cells, naming):
+                grid, unread = _from_pairs(pairs, naming), pairs.unread
+            else:
+                grid = grid_from_cells(cells, _grid_unit(naming))
         rows, columns, times, notes, warnings, ids = grid
         if not times:
             raise InputError("the matrix holds no times. Fill in the round trips, in milliseconds.")
+        if not set(rows) & set(columns) and any(own_key(heading, PAIR_FIELDS) for heading in columns):
+            raise InputError("a list of pairs needs each site in a column of its own. Head them source and target.")
     sites = tuple(dict.fromkeys(rows + columns))
     notes.insert(0, f"The matrix has {counted(len(sites), 'site')}. Half of a cell is the one-way latency.")
     for kind, present in (("row", set(rows)), ("column", set(columns))):
@@ -141,6 +147,10 @@ def _from_pairs(table: Table, naming: Naming) -> Grid:
     if zeros := sum(time == 0 and a != b for (a, b), time in zip(ends, values, strict=True)):
         text = f"The time of 0 in {counted(zeros, 'row')} is taken as no data. Write a small one, or a blank."
         warnings.append(Note("file-zero-time", text))
+    if failed := [row for row in table.rows if is_failed(row.cells[table.places[key]])]:
+        cell, place = quoted(failed[0].cells[table.places[key]]), table.cells.place(failed[0].line)
+        text = f"No answer came in {counted(len(failed), 'row')}, such as {cell} on {place}, and those are left out."
+        warnings.append(Note("file-no-answer", f"{text} To allow for lost packets, set players.loss."))
     if key == "latency" and key not in naming.columns:
         heading = quoted(table.columns[key].heading)
         text = f"{heading} is read as one way. If it holds round trips, set columns = {{ rtt = {heading} }}."

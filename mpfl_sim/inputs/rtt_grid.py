@@ -11,7 +11,8 @@ from mpfl_sim.base.errors import InputError, at_key, listed, quoted
 from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import BitRate, Seconds
 from mpfl_sim.inputs.fields import fold, read_quantity, read_unit, unit_in
-from mpfl_sim.inputs.tables import TOP_ROWS, Cells, Row, is_blank, is_number, is_summary
+from mpfl_sim.inputs.tables import TOP_ROWS, Cells, Row, is_blank, is_failed, is_number, is_summary
+from mpfl_sim.inputs.unread import doubt_round_trips
 
 
 class Grid(NamedTuple):
@@ -27,19 +28,29 @@ def name_cell(a: str, b: str) -> str:
     return f"row {quoted(a)}, column {quoted(b)}"
 
 
-def grid_from_json(document: dict[str, Any], unit: str | None) -> Grid:
-    data, unit = document.get("data", document), unit or "ms"
+def is_json_grid(document: dict[str, Any], is_heading: Callable[[str], Any]) -> bool:
+    """Whether it has times by two sites, and is not a table of pairs."""
+    data = document.get("data", document)
     if not isinstance(data, dict) or not all(isinstance(row, dict) for row in data.values()):
-        raise InputError('this is not a matrix. Write it as {"data": {"Paris": {"Rome": 21.5}}}, in ms.')
+        return False
+    first = next(iter(data.values()), {})
+    keys = (list(data), list(first))
+    return all(sum(map(is_heading, names[:100])) < 2 for names in keys) and dict not in map(type, first.values())
+
+
+def grid_from_json(document: dict[str, Any], given_unit: str | None) -> Grid:
+    data, unit = document.get("data", document), given_unit or "ms"
     same = _same_site(data)
-    times = {}
+    times, bare = {}, []
     for a, row in data.items():
         for b, value in row.items():
-            if not is_blank(str(value).strip()):
+            if _is_measured(text := str(value).strip()):
                 with at_key(name_cell(a, b)):
-                    times[a, same(b)] = _time(value, unit)
+                    times[a, same(b)] = time = _time(value, unit)
+                if a != same(b) and text[-1].isdigit() and not given_unit:
+                    bare.append(time)
     columns = dict.fromkeys(same(b) for row in data.values() for b in row)
-    return Grid(list(data), list(columns), times, [f"Bare numbers are round trips in {unit}."], [])
+    return Grid(list(data), list(columns), times, [f"Bare numbers are round trips in {unit}."], doubt_round_trips(bare))
 
 
 def grid_from_cells(cells: Cells, given_unit: str | None) -> Grid:
@@ -61,14 +72,17 @@ def grid_from_cells(cells: Cells, given_unit: str | None) -> Grid:
     # A column of remarks has neither a site's name nor numbers.
     named = [k for k, b in enumerate(names) if k and (same(b) in rows or any(is_number(row.cells[k]) for row in body))]
     columns = _unique((cells.place(header.line), same(names[k])) for k in named)
-    unit = given_unit or next(filter(None, (*map(_time_unit, (corner, *title)), *units)), "ms")
-    times = {}
+    stated = given_unit or next(filter(None, (*map(_time_unit, (corner, *title)), *units)), None)
+    unit, times, bare = stated or "ms", {}, []
     for line, row in body:
         for k, b in zip(named, columns, strict=True):
-            if not is_blank(row[k]):
+            if _is_measured(row[k]):
                 with at_key(f"{cells.place(line)}, column {quoted(b)}"):
                     times[row[0], b] = _time(cells.plain(row[k]), given_unit or units[k] or unit)
-    notes, warnings = [*cells.notes(header.line), f"Bare numbers are round trips in {unit}."], list(cells.warnings)
+                if row[0] != b and row[k][-1].isdigit() and not stated:
+                    bare.append(times[row[0], b])
+    notes = [*cells.notes(header.line), f"Bare numbers are round trips in {unit}."]
+    warnings = [*cells.warnings, *doubt_round_trips(bare)]
     if ignored := [b for k, b in enumerate(names) if k and b and k not in named]:
         notes.append(f"These columns hold no times and are ignored: {listed(ignored)}.")
     ids = None
@@ -99,7 +113,9 @@ def _names_first(cells: Cells) -> Cells:
 
 def _bare_square(cells: Cells) -> tuple[Row, list[Row]] | None:
     """As many rows of numbers as columns, with no names beside them. A header may name the sites."""
-    body = list(takewhile(lambda row: all(is_number(c) or is_blank(c) for c in row.cells), cells.rows[::-1]))[::-1]
+    body = list(takewhile(lambda row: all(is_number(c) or not _is_measured(c) for c in row.cells), cells.rows[::-1]))[
+        ::-1
+    ]
     above, size = cells.rows[: len(cells.rows) - len(body)], max((len(row.cells) for row in body), default=0)
     names = tuple(map(str, range(size)))
     if len(body) == size + 1 and body[0].cells == names:  # as pandas saves an array
@@ -180,6 +196,10 @@ def _split_unit(heading: str) -> tuple[str, str | None]:
 
 def _time_unit(text: str) -> str | None:
     return unit_in(text, Seconds, prose=True)
+
+
+def _is_measured(cell: str) -> bool:
+    return not (is_blank(cell) or is_failed(cell))
 
 
 def _time(value: object, unit: str) -> float:

@@ -1,4 +1,4 @@
-"""The one reader that turns a table into cells: delimited text, Markdown, .xlsx, or a JSON list of rows."""
+"""The one reader that turns a table into cells: delimited text, Markdown, .xlsx, or JSON."""
 
 import csv
 import io
@@ -14,11 +14,14 @@ from typing import Any, NamedTuple
 from mpfl_sim.base.errors import InputError, quoted
 from mpfl_sim.base.files import InputFile
 from mpfl_sim.base.notes import Note
-from mpfl_sim.inputs.fields import Exact, is_json, is_workbook, read_json
+from mpfl_sim.inputs.fields import Exact, is_workbook
+from mpfl_sim.inputs.json_text import as_rows, is_json, read_documents
 from mpfl_sim.inputs.workbook import read_sheet
 
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _NO_DATA = {"", "-", "--", "–", "—", "?", "n/a", "#n/a", "na", "nan", "none", "null"}
+_FAILED = re.compile(r"(?i)[-−] ?[\d.,]*[1-9][\d.,]*\D*|\*+|inf(inity)?|timed? ?out|unreachable|lost|fail(ed)?|error")
+_SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|average|avg\.?|mean|median)( \(.*\))?:?")
 _SAMPLE_ROWS, TOP_ROWS, _TOP_COMMENTS = 200, 50, 100
 
 _NUMBER = re.compile(r"([+-]?[.,]?\d(?:[\d.,]|[ '’](?=\d{3}))*)([eE][+-]?\d+)?\s*([^\d.,]*)")
@@ -80,9 +83,9 @@ class Cells:
         top = sorted((*self.rows[:TOP_ROWS], *self.comments), reverse=True)
         return [" ".join(row.cells) for row in top if row.line < line]
 
-    def body(self, under: int, width: int) -> list[Row]:
-        """The rows under that line, each with exactly `width` cells."""
-        rows = [row for row in self.rows if row.line > under]
+    def body(self, under: int, width: int, footer: int = 0) -> list[Row]:
+        """The rows under that line but for the last `footer`, each with exactly `width` cells."""
+        rows = [row for row in self.rows[: len(self.rows) - footer] if row.line > under]
         if not rows:
             raise InputError("there are no rows under the header. Add some.", self.place(under))
         for line, cells in rows:
@@ -146,6 +149,11 @@ def is_blank(cell: str) -> bool:
     return cell.casefold() in _NO_DATA
 
 
+def is_failed(cell: str) -> bool:
+    """Whether a cell stands for a measurement that failed, as -1 and "timeout" do."""
+    return bool(_FAILED.fullmatch(cell))
+
+
 def is_number(cell: str) -> bool:
     """Whether a cell is a number, with or without a unit."""
     return bool(_NUMBER.fullmatch(cell))
@@ -153,17 +161,24 @@ def is_number(cell: str) -> bool:
 
 def is_summary(label: str) -> bool:
     """Whether a row's label is that of a spreadsheet's last line."""
-    return label.casefold().rstrip(":") in ("total", "totals", "grand total", "sum", "average", "mean")
+    return bool(_SUMMARY.fullmatch(label))
 
 
-def read_cells(file: InputFile, sheet: str | None = None, delimiter: str | None = None) -> Cells:
-    """Errors name a line, and the caller adds the file's name."""
+def read_cells(
+    file: InputFile, sheet: str | None = None, delimiter: str | None = None, is_heading: Callable[[str], Any] = bool
+) -> Cells:
+    """Errors name a line, and the caller adds the file's name. `is_heading` tells which way round JSON is."""
     if is_workbook(file):
         name, rows, warnings = read_sheet(file, sheet)
         return Cells(tuple(_tidy(rows)), form=f"The sheet {quoted(name)} is read.", warnings=warnings, row_noun="row")
     refuse_sheet(sheet)
     if is_json(file):
-        return json_cells(read_json(file))
+        documents = read_documents(file.text)
+        if len(documents) == 1:
+            return json_cells(documents.popitem()[1], is_heading)
+        lines_read = json_cells(list(documents.values()))
+        numbers = [0, *documents]
+        return Cells(tuple(Row(numbers[entry], cells) for entry, cells in lines_read.rows), form="This is JSON Lines.")
     text = re.sub(r"\r\n?", "\n", re.sub("[\u200b\ufeff]", "", file.text))
     if declared := re.match(r'"?sep=([\t;|,])"?(?=\n)', text):  # Excel's own hint
         text, delimiter = text[declared.end() :], declared[1]
@@ -188,13 +203,8 @@ def refuse_sheet(sheet: str | None) -> None:
         raise InputError("only an .xlsx workbook has sheets. Leave sheet out.")
 
 
-def json_cells(document: Any) -> Cells:
-    """A list of lists, or of objects whose keys are the headings."""
-    kinds = {type(entry) for entry in document} if isinstance(document, list) else set()
-    if kinds not in ({dict}, {list}):
-        raise InputError('this JSON is not a list of rows. Write it as in [{"duration_ms": 1000, "rate_kbps": 5000}].')
-    keys = list(dict.fromkeys(key for entry in document for key in entry)) if kinds == {dict} else []
-    rows = [keys, *([entry.get(key) for key in keys] if keys else entry for entry in document)]
+def json_cells(document: Any, is_heading: Callable[[str], Any] = bool) -> Cells:
+    rows = as_rows(document, is_heading)
     cells = ([Exact(v) if isinstance(v, float) else "" if v is None else str(v) for v in row] for row in rows)
     return Cells(tuple(_tidy(enumerate(cells))), row_noun="entry")
 

@@ -10,7 +10,7 @@ from typing import Any
 from mpfl_sim.base.errors import InputError, at_key, counted, in_source, listed, name_link, quoted, suggest
 from mpfl_sim.base.files import InputFile
 from mpfl_sim.base.notes import Note
-from mpfl_sim.inputs.columns import Table, header_score
+from mpfl_sim.inputs.columns import Table, header_score, heading_test
 from mpfl_sim.inputs.fields import Names, fold
 from mpfl_sim.inputs.graph_formats import Ends, RawGraph, node_link, parse_graph
 from mpfl_sim.inputs.links import (
@@ -24,6 +24,7 @@ from mpfl_sim.inputs.links import (
     link_fields,
     pair_directions,
     read_ends,
+    split_ends,
 )
 from mpfl_sim.inputs.naming import Fields, Naming
 from mpfl_sim.inputs.nodes import Position, is_map, read_label, read_pos, read_position
@@ -120,7 +121,7 @@ def _list_networks(folder: Path) -> list[str]:
 
 
 def _from_edge_list(file: InputFile, fields: Fields, naming: Naming) -> Topology:
-    cells = read_cells(file, naming.sheet)
+    cells = split_ends(read_cells(file, naming.sheet, is_heading=heading_test(fields, naming)), naming)
     if not naming.columns and not cells.header(header_score(END_FIELDS, naming)):
         raise cells.refusal(
             'this is not GML, GraphML or node-link JSON, nor an edge list with the headings "source" and "target". '

@@ -16,7 +16,7 @@ _RATES = ("bandwidth", "throughput", "bit_rate", "data_rate", "capacity", "bw", 
 TRACE_FIELDS = {
     "time": Field(Seconds, _TIMES, "s", required=True),
     "duration": Field(Seconds, ("period", "dt"), "s", required=True),
-    "rate": Field(BitRate, (*_RATES, "upload", "download")),
+    "rate": Field(BitRate, (*_RATES, "upload", "download"), may_fail=True),
     "bytes": Field(Bytes, bare="B", required=True),
 }
 _CLOCKS, _LOADS = ("time", "duration"), ("rate", "bytes")

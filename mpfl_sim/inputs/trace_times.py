@@ -7,6 +7,7 @@ from statistics import median
 
 from mpfl_sim.base.errors import InputError, counted, quoted
 from mpfl_sim.base.notes import Note
+from mpfl_sim.base.units import Seconds
 from mpfl_sim.inputs.columns import Table
 from mpfl_sim.inputs.fields import Exact, words
 from mpfl_sim.inputs.naming import own_key
@@ -14,6 +15,8 @@ from mpfl_sim.inputs.tables import is_number
 from mpfl_sim.inputs.trace_columns import TRACE_FIELDS
 
 _LONG_STEP = 100  # bare times this far apart are more likely in ms than in s
+_PAUSE_STEPS = 10  # a gap this many times the usual one is a pause in the logging
+_ZONE = re.compile(r"(?i)(?<![a-z])(?![ap]m\b)[a-z][a-z/_]+")
 _SERIAL_DAYS = (30_000, 60_000)  # the years 1982 to 2064, as a spreadsheet counts them
 
 
@@ -21,12 +24,18 @@ def instants(table: Table, time_format: str | None) -> tuple[list[float], bool]:
     """The times in seconds, and whether they are dates. The first row tells."""
     first = table.rows[0].cells[table.places["time"]]
     if not time_format and (is_number(first) or not re.search(r"\d", first)):
-        return table.values("time"), False
+        times = table.values("time")
+        return (dates, True) if (dates := _serial_dates(table, times)) else (times, False)
+    zones: list[str] = []
 
     def read(cell: str) -> datetime:
+        # strptime knows only this computer's own zones, and a name such as "CST" fixes no offset.
+        zone = "".join(_ZONE.findall(cell)[-1:]) if not time_format or "%Z" in time_format else ""
+        zones.append(zone.upper().replace("GMT", "UTC"))
         try:
             if time_format and not (isinstance(cell, Exact) and ":" in cell):
-                return datetime.strptime(cell, time_format)
+                return datetime.strptime(cell, time_format.replace("%Z", zone))
+            cell = cell.removesuffix(zone).strip().upper()
             clock = re.fullmatch(r"(\d\d?)(:\d\d:\d\d.*)", cell)
             return datetime.fromisoformat(f"1970-01-01T{clock[1]:0>2}{clock[2]}" if clock else cell)
         except (ValueError, re.error):
@@ -40,10 +49,50 @@ def instants(table: Table, time_format: str | None) -> tuple[list[float], bool]:
             ) from None
 
     dates = table.values("time", read)
-    for row, date in zip(table.rows, dates, strict=True):
+    for row, date, zone in zip(table.rows, dates, zones, strict=True):
+        if date.tzinfo is None and zone != zones[0]:
+            problem = f"the time zone changes from {quoted(zones[0])} to {quoted(zone)}."
+            raise table.fault(row, "time", f"{problem} Write offsets such as -05:00 in place of the names.")
         if (date.tzinfo is None) != (dates[0].tzinfo is None):
             raise table.fault(row, "time", "only some of the dates have a time zone. Give one to all, or to none.")
     return [(date - dates[0]).total_seconds() for date in dates], True
+
+
+def _serial_dates(table: Table, times: list[float]) -> list[float] | None:
+    """A spreadsheet's days, in seconds. As seconds their steps would be under 1 ms, or be odd fractions."""
+    cells = [row.cells[table.places["time"]] for row in table.rows]
+    if table.columns["time"].stated or not cells[-1][-1].isdigit() or not _SERIAL_DAYS[0] < times[0] < _SERIAL_DAYS[1]:
+        return None
+    step = _usual_step(times)
+    minutes = step < 0.05 and abs(1440 * step - round(1440 * step)) < 0.02 and abs(step - round(step, 3)) > 1e-5
+    if not (step < 0.00099 or minutes):
+        return None
+    seconds = [86_400 * time for time in times]
+    error = 43_200 * 10.0 ** -max(len(table.cells.plain(cell).partition(".")[2]) for cell in cells) + 1e-4
+    if error < 0.5 and all(abs(time - round(time)) <= error for time in seconds):  # what the decimals rounded off
+        seconds = list(map(round, seconds))
+    text = f"The times have no unit, and are read as a spreadsheet's dates, {_usual_step(seconds):.3g} s apart."
+    table.warnings.append(Note("file-serial-dates", f'{text} Set time_unit = "d" if they are, or else "s".'))
+    return [time - seconds[0] for time in seconds]
+
+
+def _usual_step(times: list[float]) -> float:
+    return median([b - a for a, b in pairwise(times) if b > a] or [1.0])
+
+
+def check_pauses(table: Table, times: list[float]) -> None:
+    """In a log with regular steps, one sample would stand for all the time that the logger was off."""
+    step = _usual_step(times)
+    pauses = {k: b - a for k, (a, b) in enumerate(pairwise(times)) if b - a > max(_PAUSE_STEPS * step, 1)}
+    if pauses and 4 * len(pauses) < len(times):
+        k = max(pauses, key=pauses.__getitem__)
+        before, after = (table.cells.place(row.line) for row in table.rows[k : k + 2])
+        more = f", the longest of {len(pauses):,} pauses" if len(pauses) > 1 else ""
+        text = (
+            f"Rows are {Seconds(step).human()} apart, but {Seconds(pauses[k]).human()} pass between {before} and "
+            f"{after}{more}. The earlier rate holds all that time. If the logging paused, keep the rows on one side."
+        )
+        table.warnings.append(Note("file-pause", text))
 
 
 def check_bare_times(table: Table, clock: str, times: list[float], periods: bool) -> None:
@@ -58,8 +107,9 @@ def check_bare_times(table: Table, clock: str, times: list[float], periods: bool
         raise InputError(f'{quoted(column.heading)} has no unit. Name it "duration_ms", or set time_unit.')
     if times[0] > 1e11:
         raise InputError('the times are too large to be seconds. Set time_unit, such as "ms", or time_format.')
-    step = median((times if periods else [b - a for a, b in pairwise(times) if b > a]) or [1.0])
-    days = not periods and _SERIAL_DAYS[0] < times[0] < _SERIAL_DAYS[1] and step < 0.05
+    step = median(times) if periods else _usual_step(times)
+    days = not periods and _SERIAL_DAYS[0] < times[0] < _SERIAL_DAYS[1]
+    days = days and (step < 0.9 or "date" in column.heading.lower())
     if step >= _LONG_STEP or days or odd:
         other = 'a spreadsheet\'s days, set time_unit = "d"' if days else 'milliseconds, set time_unit = "ms"'
         text = f"The times have no unit, and are read as seconds, in steps of {step:.6g}. If they are {other}."

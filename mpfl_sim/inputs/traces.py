@@ -1,4 +1,4 @@
-"""Bandwidth traces: Mahimahi's delivery slots, tables of times and rates, lists of periods, and iperf3's JSON."""
+"""Bandwidth traces: Mahimahi's delivery slots, tables of times and rates, lists of periods, and iperf3's output."""
 
 import math
 import re
@@ -7,23 +7,26 @@ from collections import Counter
 from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mpfl_sim.base.errors import InputError, counted, in_source, quoted, suggest
 from mpfl_sim.base.files import InputFile
 from mpfl_sim.base.looping_rate import Trace
 from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import BitRate, Bytes, Seconds
-from mpfl_sim.inputs.columns import Table
-from mpfl_sim.inputs.fields import is_json, read_json, read_unit, unit_in
+from mpfl_sim.inputs.columns import Table, heading_test
+from mpfl_sim.inputs.fields import is_workbook, read_unit, unit_in
+from mpfl_sim.inputs.iperf3 import Measured, measured_links
+from mpfl_sim.inputs.iperf3_output import read_output
 from mpfl_sim.inputs.naming import ByKey, Naming, heading_unit, own_key
 from mpfl_sim.inputs.tables import Cells, json_cells, read_cells, refuse_sheet
 from mpfl_sim.inputs.trace_columns import TRACE_FIELDS, choose_columns, first_data_row, named_header
-from mpfl_sim.inputs.trace_times import check_bare_times, check_order, instants
+from mpfl_sim.inputs.trace_times import check_bare_times, check_order, check_pauses, instants
 from mpfl_sim.inputs.unread import Unread, direction
 
 FORMATS = ("mahimahi", "table", "periods")
 SLOT_BYTES = 1500
+_LINKS = {"uplink", "downlink"}
 
 _NO_BIT_RATE = r"(?i)[(\[]|^speed.|pps|packets|frames|latency|delay|rtt"
 _TIME_PHRASE = r"(?i)\b(time|timestamp|duration)s?( is| are)? ?(in \w+|[(\[]\w+[)\]])"
@@ -40,32 +43,31 @@ class TraceKeys(NamedTuple):
 class TraceFile(NamedTuple):
     trace: Trace
     warnings: tuple[Note, ...] = ()
-    heading: str = ""  # of the rates, unless the scenario chose it
     unread: tuple[Unread, ...] = ()
-
-    def warnings_as(self, link: str) -> list[Note]:
-        """Its warnings as a player's "uplink" or "downlink"."""
-        if direction(self.heading) in (None, link):
-            return list(self.warnings)
-        text = f"{quoted(self.heading)} was measured in the other direction, but feeds players.{link}."
-        remedy = "If that is meant, name the rate's column in columns."
-        return [*self.warnings, Note("file-other-direction", f"{text} {remedy}")]
 
 
 @lru_cache(maxsize=1024)
-def read_trace(file: InputFile, keys: TraceKeys = TraceKeys()) -> TraceFile:
-    """Read a trace in one of `FORMATS`, or tell which from the content."""
+def read_trace(file: InputFile, keys: TraceKeys = TraceKeys()) -> dict[str, TraceFile]:
+    """As a player's "uplink" and as its "downlink". It is in one of `FORMATS`, or the content tells which."""
     _check(keys)
     with in_source(file.name):
-        if is_json(file) and isinstance(document := read_json(file), dict):
+        if not is_workbook(file) and (output := read_output(file.text)):
             refuse_sheet(keys.naming.sheet)
-            found = _iperf3(document, keys)
+            found = {link: _iperf3(measured, keys) for link, measured in measured_links(output).items()}
+            own, what = next(iter(found)), "This test"
+            remedy = 'Test with iperf3 --bidir, or if it is meant, set columns = { rate = "bits_per_second" }.'
         else:
-            found = _from_cells(read_cells(file, keys.naming.sheet), keys)
-    trace = found.trace
-    mean, peak = (BitRate(8 * rate).human() for rate in (trace.mean, trace.peak))
-    summary = f"It loops every {Seconds(trace.period_s).human()}, with a mean of {mean} and a peak of {peak}."
-    return found._replace(trace=replace(trace, notes=(*trace.notes, summary)))
+            known = heading_test(TRACE_FIELDS, keys.naming)
+            cells = read_cells(file, keys.naming.sheet, is_heading=lambda key: known(key) or unit_in(key, BitRate))
+            read, heading = _from_cells(cells, keys)
+            own, what = direction(heading) or "uplink", quoted(heading)
+            found = dict.fromkeys([own] if direction(heading) else _LINKS, read)
+            remedy = "If that is meant, name the rate's column in columns."
+    for link in _LINKS - found.keys():
+        doubt = Note("file-other-direction", f"{what} measured the {own}, but feeds players.{link}. {remedy}")
+        meant = keys.naming.columns.keys() & {"rate", "bytes"}
+        found[link] = found[own] if meant else found[own]._replace(warnings=(*found[own].warnings, doubt))
+    return found
 
 
 def _check(keys: TraceKeys) -> None:
@@ -76,39 +78,31 @@ def _check(keys: TraceKeys) -> None:
         raise InputError("dates have no unit. Keep this, or the unit of the times.", "time_format")
 
 
-def _iperf3(document: dict[str, Any], keys: TraceKeys) -> TraceFile:
+def _iperf3(measured: Measured, keys: TraceKeys) -> TraceFile:
     """Each interval is a period."""
-    failure = f" iperf3 reported {quoted(document['error'])}." if "error" in document else ""
-    try:
-        sums = [interval["sum"] for interval in document["intervals"]]
-        kept = [each for each in sums if not each.get("omitted")]
-        lasts = [each["seconds"] if "seconds" in each else each["end"] - each["start"] for each in kept]
-        periods = [{**each, "duration_s": seconds} for each, seconds in zip(kept, lasts, strict=True)]
-        reverse = document.get("start", {}).get("test_start", {}).get("reverse")
-    except (KeyError, TypeError, AttributeError):
-        periods = []
-    if not periods:
-        raise InputError(
-            f"this is neither iperf3's JSON with intervals, nor a list of periods.{failure} "
-            'Run iperf3 with --json, or write [{"duration_ms": 1000, "bandwidth_kbps": 5000}].'
-        )
-    load = {"rate": "bits_per_second"} if "bits_per_second" in periods[0] else {"bytes": "bytes"}
+    load = {"rate": "bits_per_second"} if "bits_per_second" in measured.periods[0] else {"bytes": "bytes"}
     chosen = keys.naming.columns
     columns = ByKey({"duration": "duration_s"} | ({} if chosen.keys() & {"rate", "bytes"} else load) | dict(chosen))
-    found = _from_cells(json_cells(periods), keys._replace(naming=keys.naming._replace(columns=columns)))
-    note = f"This is iperf3's JSON, without its {counted(len(sums) - len(kept), 'omitted interval')}."
-    cut = [Note("file-cut-short", f"The test may be cut short:{failure}")] if failure else []
-    trace = replace(found.trace, notes=(note, *found.trace.notes))
-    return TraceFile(trace, (*found.warnings, *cut), "download (iperf3 --reverse)" if reverse and not chosen else "")
+    found, _ = _from_cells(json_cells(measured.periods), keys._replace(naming=keys.naming._replace(columns=columns)))
+    trace = replace(found.trace, notes=(measured.note, *found.trace.notes))
+    return TraceFile(trace, (*found.warnings, *measured.warnings))
 
 
-def _from_cells(cells: Cells, keys: TraceKeys) -> TraceFile:
+def _trace(times: list[float], rates: list[float], notes: list[str]) -> Trace:
+    trace = Trace.of(times, rates)
+    mean, peak = (BitRate(8 * rate).human() for rate in (trace.mean, trace.peak))
+    summary = f"It loops every {Seconds(trace.period_s).human()}, with a mean of {mean} and a peak of {peak}."
+    return replace(trace, notes=(*notes, summary))
+
+
+def _from_cells(cells: Cells, keys: TraceKeys) -> tuple[TraceFile, str]:
+    """With the heading of its rates."""
     slots = keys.format == "mahimahi"
     if slots or not (keys.format or keys.naming.columns or named_header(cells)):
         first = first_data_row(cells)
         if slots or len(first.cells) == len(cells.rows[-1].cells) == 1:
             _refuse_half_a_table(cells, first.line, keys)
-            return TraceFile(_mahimahi(cells, first.line), cells.warnings)
+            return TraceFile(_mahimahi(cells, first.line), cells.warnings), ""
     table, clock, load = _table(cells, keys)
     heading = table.columns[clock].heading
     if (keys.format, clock) == ("table", "duration"):
@@ -117,12 +111,7 @@ def _from_cells(cells: Cells, keys: TraceKeys) -> TraceFile:
     if periods and keys.time_format:
         raise InputError("periods have durations, not dates. Remove time_format, or name a column of times.")
     times, dated = (table.values(clock), False) if periods else instants(table, keys.time_format)
-    loads = table.values(load)
-    for row, value in zip(table.rows if periods else table.rows[:-1], loads, strict=False):
-        if value is None:
-            raise table.fault(row, load, "the rate is blank. Fill it in or remove the row. An outage has a rate of 0.")
-        if math.isinf(value):
-            raise table.fault(row, load, "a trace's rate cannot be unlimited. Give a number.")
+    times, loads = _without_blanks(table, load, times, periods)
     if not dated:
         check_bare_times(table, clock, times, periods)
     if periods:
@@ -135,6 +124,7 @@ def _from_cells(cells: Cells, keys: TraceKeys) -> TraceFile:
         rates = [rate / 8 for rate in loads[:-1]]
         surely_times = keys.format or "time" in keys.naming.columns or dated or own_key(heading, TRACE_FIELDS)
         check_order(table, times, loads, bool(surely_times))
+        check_pauses(table, times)
         if times[0]:
             table.notes.append(f"The first time, {Seconds(times[0])}, counts as 0.")
         times = [time - times[0] for time in times]
@@ -142,8 +132,26 @@ def _from_cells(cells: Cells, keys: TraceKeys) -> TraceFile:
     units = "The times are dates" if dated else f"Bare times are in {table.columns[clock].unit}"
     units += f", and bare {'rates' if load == 'rate' else 'sizes'} in {rate_unit}." if rate_unit else "."
     notes = [how, units, *table.notes, *table.describe_unread()]
-    chosen = "" if load in keys.naming.columns else table.columns[load].heading
-    return TraceFile(Trace.of(times, rates, notes), tuple(table.warnings), chosen, table.unread)
+    return TraceFile(_trace(times, rates, notes), tuple(table.warnings), table.unread), table.columns[load].heading
+
+
+def _without_blanks(table: Table, load: str, times: list[float], periods: bool) -> tuple[list[float], list[float]]:
+    """The times and loads of the rows that have both, which the table keeps. A last time needs no rate."""
+    loads = table.values(load)
+    used = len(loads) - (not periods)
+    for row in (row for row, value in zip(table.rows[:used], loads, strict=False) if value == math.inf):
+        raise table.fault(row, load, "a trace's rate cannot be unlimited. Give a number.")
+    if blank := [row for row, value in zip(table.rows[:used], loads, strict=False) if value is None]:
+        if len(blank) == used:
+            raise table.fault(blank[0], load, "the rate is blank in every row. Fill it in, or name another column.")
+        effect = "Those periods are left out" if periods else "The rate before each holds on"
+        text = (
+            f"The rate is blank or failed in {counted(len(blank), 'row')}, first on {table.cells.place(blank[0].line)}."
+        )
+        table.warnings.append(Note("file-blank-rate", f"{text} {effect}. For an outage, write 0."))
+    kept = [k for k, value in enumerate(loads) if value is not None or k == used]
+    table.rows = [table.rows[k] for k in kept]
+    return [times[k] for k in kept], [loads[k] for k in kept]
 
 
 def _table(cells: Cells, keys: TraceKeys) -> tuple[Table, str, str]:
@@ -224,4 +232,4 @@ def _mahimahi(table: Cells, start: int) -> Trace:
         times += [(millisecond - 1) / 1000, millisecond / 1000]
         rates += [0, count * SLOT_BYTES * 1000]
     note = f"Read as a Mahimahi trace: {counted(slots.total(), 'slot')} of 1,500 B, at times in ms."
-    return Trace.of(times, rates, [note, *table.notes(start)])
+    return _trace(times, rates, [note, *table.notes(start)])

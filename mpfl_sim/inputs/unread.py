@@ -1,8 +1,9 @@
-"""Headings and attributes that nothing reads. What is guessed here is only ever warned of, and never used."""
+"""Headings that nothing reads, and units that nothing states. What is guessed here is only ever warned of."""
 
 import re
 from collections.abc import Collection, Iterable
 from itertools import islice
+from statistics import median
 from typing import NamedTuple
 
 from mpfl_sim.base.errors import listed, quoted
@@ -22,7 +23,7 @@ _BY_UNIT: dict[type[Quantity], Collection[str]] = {
     Kilometres: {"length"},
 }
 _BY_WORD: dict[str, Collection[str]] = {
-    r"^note|^(lat|latitude|lon|long|lng|longitude|id|index|x|y|unnamed 0)$": (),
+    r"^note|^(lat|latitude|lon|long|lng|longitude|x|y|unnamed 0|key|cid|client)$|\b(id|idx|index)$": (),
     r"loss|lost|drop": {"loss"},
     r"queue|buffer": {"uplink_queue", "downlink_queue", "queue"},
     r"bandwidth|bit ?rate|throughput|capacity|\bbw\b": _RATES,
@@ -31,6 +32,7 @@ _BY_WORD: dict[str, Collection[str]] = {
     r"length|dist": {"length"},
     r"\bsize": {"action_size"},
 }
+ROUND_TRIP = re.compile(r"(?i)rtt|round.?trip|(?<![a-z])ping")
 _RUN_ON = r"(\b|bw|band|bit|rate|speed|thr|[kmg]b)"  # what may follow in the same word, as in "DLbitrate"
 _DIRECTIONS = {
     "uplink": rf"\b(up(link|load|stream)?|ul){_RUN_ON}",
@@ -66,13 +68,27 @@ def could_stand_for(heading: str, cells: Iterable[str]) -> frozenset[str]:
 
 def unread_warning(unread: Iterable[Unread], defaulted: Collection[str], table: str) -> list[Note]:
     """One sentence on all that could stand for a key which fell back on a default. `table` is the scenario's."""
+    unread = sorted(unread, key=lambda item: len(item.keys))  # the surest first
     found = [(item.heading, keys) for item in unread if (keys := [key for key in defaulted if key in item.keys])]
     if not found:
         return []
     keys = list(dict.fromkeys(key for _, keys in found for key in keys))
-    heading, (key, *_) = found[0]
+    heading, (key, *rivals) = found[0]
+    key = "KEY" if rivals else "rtt" if key == "latency" and ROUND_TRIP.search(heading) else key
     text = (
         f"Nothing reads {listed(heading for heading, _ in found)}, and a default stands in for {', '.join(keys)}. "
         f"Say what is what, as in {table}.columns = {{ {key} = {quoted(heading)} }}."
     )
-    return [Note("file-unread", f"{text} A latency is one way: half of a round trip." if "latency" in keys else text)]
+    return [Note("file-unread", text)]
+
+
+def doubt_round_trips(times_s: Iterable[float | None]) -> list[Note]:
+    """Of bare numbers that were read in ms. A LAN's are as small as a WAN's in seconds."""
+    typical = median([time for time in times_s if time] or [0.1])
+    if 0.001 <= typical < 1:
+        return []
+    text = (
+        f"The round trips have no unit and are read in ms, which makes their median {Seconds(typical).human()}. "
+        f'Set units = {{ rtt = "{"s" if typical < 1 else "us"}" }} if that is their unit, or else "ms".'
+    )
+    return [Note("file-bare-round-trips", text)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from mpfl_sim.base.errors import counted, listed, name_link, printable
+from mpfl_sim.base.errors import counted, listed, name_link, printable, quoted
 from mpfl_sim.base.files import InputFile
 from mpfl_sim.base.notes import Note
 from mpfl_sim.inputs.player_table import QUEUES
@@ -24,6 +24,12 @@ def file_warnings(model: Model) -> list[Note]:
         defaulted = frozenset(model.deployment.fleet.defaulted)
         unread = [Unread(heading, keys & defaulted if keys == ANYTHING else keys) for heading, keys in table.unread]
         found += _of(file.name, [*table.warnings, *unread_warning(unread, _unstated(model), "players")])
+        if table.round_trips and isinstance(core, RoutedCore | MatrixCore):
+            text = (
+                f"{quoted(table.round_trips)} is read as each player's own link, and the path between sites adds to it."
+            )
+            remedy = 'If it is the whole way to the server, begin its name with "note".'
+            found += _of(file.name, [Note("file-round-trip-added", f"{text} {remedy}")])
     if isinstance(core, RoutedCore):
         topology = core.backbone.topology
         found += [*_of(topology.name, _of_topology(model, topology)), *_opposed_links(model)]
@@ -67,8 +73,8 @@ def _of_traces(model: Model) -> Iterator[Note]:
     for link in ("uplink", "downlink"):
         for value in model.deployment.fleet.values[link]:
             if isinstance(value, TraceSpec):
-                read = value.reading()
-                yield from _of(value.trace.name, read.warnings_as(link))
+                read = value.reading(link)
+                yield from _of(value.trace.name, read.warnings)
                 delays = [item.heading for item in read.unread if item.keys == {"latency"}]
                 if delays and "latency" in model.deployment.fleet.defaulted:
                     why = "as a trace's columns give only a rate. Set players.latency, which is 0 by default."

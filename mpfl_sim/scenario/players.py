@@ -10,7 +10,6 @@ import numpy as np
 from pydantic import PlainValidator, SkipValidation, model_validator
 
 from mpfl_sim.base.errors import InputError, at_key, name_players, printable, quoted, suggest
-from mpfl_sim.base.looping_rate import Trace
 from mpfl_sim.base.streams import stream
 from mpfl_sim.base.units import BitRate, Bytes, Seconds
 from mpfl_sim.inputs.fields import read_unit
@@ -65,8 +64,8 @@ class TraceSpec(NamesColumns):
         PlainValidator(lambda value: value if value == "random" else Seconds.parse(value)),
     ] = Seconds(0)
 
-    def reading(self) -> TraceFile:
-        """`unit` is short for `units.rate`, and `time_unit` for `units.time`."""
+    def reading(self, link: str) -> TraceFile:
+        """As an "uplink" or a "downlink". `unit` is short for `units.rate`, and `time_unit` for `units.time`."""
         units = ByKey(self.naming.units)
         for short, key, kind in (("unit", "rate", BitRate), ("time_unit", "time", Seconds)):
             if (unit := getattr(self, short)) is not None:
@@ -74,10 +73,8 @@ class TraceSpec(NamesColumns):
                     if key in units:
                         raise InputError("units gives this too. Keep one of the two.")
                     units[key] = read_unit(unit, kind)
-        return read_trace(self.trace, TraceKeys(self.format, self.time_format, self.naming._replace(units=units)))
-
-    def read(self) -> Trace:
-        return self.reading().trace
+        keys = TraceKeys(self.format, self.time_format, self.naming._replace(units=units))
+        return read_trace(self.trace, keys)[link]
 
 
 def _per_player(read: Callable[[Any], float], traces: bool = False) -> Any:
@@ -86,7 +83,7 @@ def _per_player(read: Callable[[Any], float], traces: bool = False) -> Any:
             return read(value)
         if traces and "distribution" not in value:
             spec = TraceSpec.parse(value)
-            spec.read()
+            spec.reading("uplink")
             return spec
         return Distribution.read(value, read)
 
@@ -251,7 +248,7 @@ class Fleet:
 
         def setting(player: int, value: Any) -> Setting:
             if isinstance(value, TraceSpec):
-                trace, offset = value.read().scaled(scale), value.offset
+                trace, offset = value.reading(key).trace.scaled(scale), value.offset
                 start = stream(seed, trial, player, key).uniform(0, trace.period_s) if offset == "random" else offset
                 return Setting(trace.mean, trace=Playback(trace, float(start)))
             if not isinstance(value, Distribution):

@@ -69,9 +69,11 @@ def file_notes(model: Model) -> dict[str, list[str]]:
         notes.setdefault(graph.name, []).append(
             match_nodes(graph, model.scenario.peers.naming, model.deployment.labels)[1]
         )
-    for value in (*model.deployment.fleet.values["uplink"], *model.deployment.fleet.values["downlink"]):
-        if isinstance(value, TraceSpec):
-            notes[value.trace.name] = list(value.read().notes)
+    for link in ("uplink", "downlink"):
+        for value in model.deployment.fleet.values[link]:
+            if isinstance(value, TraceSpec):
+                known, own = notes.setdefault(value.trace.name, []), value.reading(link).trace.notes
+                known += [note for note in own if note not in known]
     return notes
 
 

@@ -13,7 +13,7 @@ from mpfl_sim.scenario.players import TraceSpec
 
 
 def reading(text, **keys):
-    return TraceSpec.parse({"trace": InputFile("trace", text.encode()), **keys}).reading()
+    return TraceSpec.parse({"trace": InputFile("trace", text.encode()), **keys}).reading("uplink")
 
 
 def read(text, format=None, unit=None):
@@ -168,7 +168,9 @@ def test_an_unclear_trace_names_the_cause(text, format, unit, message):
     ],
 )
 def test_published_traces_load_unedited(reference, name, unit, mbit_s):
-    trace = TraceSpec.parse({"trace": InputFile.read(reference / "networks" / name), "unit": unit}).read()
+    trace = (
+        TraceSpec.parse({"trace": InputFile.read(reference / "networks" / name), "unit": unit}).reading("uplink").trace
+    )
     assert trace.mean * 8 / 1e6 == approx(mbit_s, abs=5e-4)
     if name.startswith("mahimahi"):
         assert trace.finish(0, 1.5e6) == approx(2.07, abs=0.005)
@@ -199,7 +201,7 @@ def test_a_title_may_give_the_unit_of_the_times(title, period):
     ],
 )
 def test_what_is_not_certain_is_warned_of(text, code, named, unit):
-    warnings = reading(text, **unit).warnings_as("uplink")
+    warnings = reading(text, **unit).warnings
     assert [(note.code, named in note.text) for note in warnings] == ([(code, True)] if code else [])
 
 

@@ -186,7 +186,7 @@ def test_a_shells_borders_are_no_rows(table):
 )
 def test_a_time_of_day_stays_one_cell(trace, form):
     uplink = {"trace": text(trace), "unit": "Mbit/s", "time_format": form}
-    assert model(players={"uplink": uplink}).deployment.fleet.values["uplink"][0].read().period_s == 3
+    assert model(players={"uplink": uplink}).deployment.fleet.values["uplink"][0].reading("uplink").trace.period_s == 3
 
 
 @pytest.mark.parametrize("heading", ["DLbitrate", "DOWNLOADSPEED", "downlinkrate"])
@@ -299,7 +299,10 @@ def test_a_cell_merged_down_a_column_is_no_blank():
 
 def test_a_workbooks_dates_are_times():
     file = workbook(["Date", "Mbit/s"], [datetime(2024, 3, 9, 23, 59, 58), 8], [datetime(2024, 3, 10, 0, 0, 1), 8])
-    assert model(players={"uplink": {"trace": file}}).deployment.fleet.values["uplink"][0].read().period_s == 3
+    assert (
+        model(players={"uplink": {"trace": file}}).deployment.fleet.values["uplink"][0].reading("uplink").trace.period_s
+        == 3
+    )
 
 
 def test_a_formula_never_runs_and_is_no_blank():

@@ -142,7 +142,7 @@ class Table:
                 places[key] = min(rivals)[1]
             else:
                 text = f"{listed(headings[place] for _, place in rivals)} could each give {key}, so none is read."
-                self.warnings.append(Note("file-rival-columns", f"{text} Choose one in columns.{key}."))
+                self.warnings.append(Note("file-rival-columns", f"{text} Choose one in columns."))
         needed = [key for key, field in fields.items() if field.required and key not in places]
         if len(needed) == 1 and headings[0] == KEY and 0 not in places.values() and f"{KEY} 2" not in headings:
             places[needed[0]] = 0

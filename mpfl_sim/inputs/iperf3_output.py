@@ -10,8 +10,9 @@ from typing import Any
 from mpfl_sim.base.errors import InputError
 from mpfl_sim.inputs.json_text import Pairs, Record, read_documents
 
-_JSON = re.compile(r'"(test_start"\s*:|intervals"\s*:\s*\[|event"\s*:\s*"interval")')
-_OPENING = re.compile(r"(?m)(?:^[ \t]*|(?<=\}))(?:\{|\[(?=\s*\{))")  # warnings may lie between the documents
+_JSON = re.compile(r'"(test_start"\s*:|intervals"\s*:\s*\[\s*(\]|\{\s*"(streams|sum))|event"\s*:\s*"interval")')
+_OPENING = re.compile(r"(?:[^\n]*+\n)*?[ \t]*+(?:\{|\[(?=\s*\{))")  # warnings may lie between the documents
+_EVENTS = ("start", "interval", "end", "error", "server_output_json", "server_output_text")
 _INTERVAL = re.compile(
     r"\[ *(?P<id>\d+|SUM)\](?:\[(?P<role>[TR]X-[CS])\])?\s+(?P<start>\d+[.,]\d+)- *(?P<end>\d+[.,]\d+)\s+sec\s+"
     r"[\d.,]+ \w?Bytes\s+(?P<rate>\d+(?:[.,]\d+)?) (?P<prefix>[KMGT]?)(?P<unit>bits|Bytes)/sec(?P<rest>.*)"
@@ -46,6 +47,7 @@ class Output:
 
 def read_output(text: str) -> Output | None:
     """None for a text that is not iperf3's."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     if _JSON.search(text) and (documents := read_documents(text, _OPENING, _both_sums)):
         try:
             runs = _runs(list(documents.values()))
@@ -53,7 +55,7 @@ def read_output(text: str) -> Output | None:
             return Output(flows, [str(run["error"]) for run in runs if "error" in run])
         except (LookupError, TypeError, AttributeError, ValueError, ZeroDivisionError):
             raise InputError("this is not JSON as iperf3 writes it. Give the output of --json, unedited.") from None
-    if not (_INTERVAL.search(text) or _GREETING.search(text)):
+    if not (_INTERVAL.search(text) or _GREETING.match(text)):
         return None
     if "connected with" in text:
         raise InputError("this is the text of iperf 2. Run iperf3 with --json, or give a table of times and rates.")
@@ -76,6 +78,8 @@ def _runs(documents: list[Any]) -> list[Record]:
         if event is None:
             runs.append(document)
             continue
+        if event not in _EVENTS:
+            raise LookupError(event)
         if event == "start" or not runs:
             runs.append({"intervals": []})
         if event == "interval":
@@ -161,7 +165,8 @@ def _text_flows(text: str) -> Iterator[Flow]:
 
 
 def _text_flow(lines: list[re.Match[str]], role: str | None, served: bool, reverse: bool) -> Flow | None:
-    periods, totals, rest = [], {}, ""
+    periods: list[Record] = []
+    totals, rest = {}, ""
     for line in lines:
         start, end, rate = (float(line[key].replace(",", ".")) for key in ("start", "end", "rate"))
         power = " KMGT".index(line["prefix"] or " ")

@@ -10,7 +10,9 @@ from mpfl_sim.base.files import InputFile
 from mpfl_sim.inputs.fields import is_workbook
 
 KEY = "key"  # the heading of the keys, where rows are keyed. Those of the next level are under "key 2"
-_NOT_SPACE = re.compile(r"\S")
+_ASIDE = r"(?:\s|(?://|# |```)[^\n]*+)*+"  # comments, and the fences of Markdown
+_NEXT = re.compile(rf"{_ASIDE}\S")
+_OPENING = re.compile(rf'{_ASIDE}(\{{|\[\s*[\[\]{{"\d])')
 
 Pairs = list[tuple[str, Any]]
 Record = dict[str, Any]
@@ -19,7 +21,7 @@ Record = dict[str, Any]
 def is_json(file: InputFile) -> bool:
     if is_workbook(file):
         return False
-    return bool(re.match(r'\s*(\{|\[\s*[\[\]{"\d])', file.text)) or file.name.lower().endswith(".json")
+    return bool(_OPENING.match(file.text)) or file.name.lower().endswith(".json")
 
 
 def _without_repeats(pairs: Pairs) -> Record:
@@ -31,12 +33,13 @@ def _without_repeats(pairs: Pairs) -> Record:
 
 
 def read_documents(
-    text: str, start: re.Pattern[str] = _NOT_SPACE, read_object: Callable[[Pairs], Record] = _without_repeats
+    text: str, start: re.Pattern[str] = _NEXT, hook: Callable[[Pairs], Record] = _without_repeats
 ) -> dict[int, Any]:
-    """Each document by the line on which it begins, which is at the end of a match of `start`."""
-    decoder, documents, line, counted_to, end = json.JSONDecoder(object_pairs_hook=read_object), {}, 1, 0, 0
+    """Each document by the line on which it begins, where `start` matches up to its first character."""
+    documents: dict[int, Any] = {}
+    decoder, line, counted_to, end = json.JSONDecoder(object_pairs_hook=hook), 1, 0, 0
     try:
-        while found := start.search(text, end):
+        while found := start.match(text, end):
             # Documents that share a line take the next numbers.
             line += max(text.count("\n", counted_to, found.end()), bool(documents))
             counted_to = found.end()

@@ -15,7 +15,7 @@ from mpfl_sim.base.units import BitRate, Seconds
 from mpfl_sim.inputs.columns import Table
 from mpfl_sim.inputs.fields import Kilometres, Names, fold
 from mpfl_sim.inputs.naming import QUEUE, Column, Field, Naming, own_key
-from mpfl_sim.inputs.tables import Cells, Row, is_blank, is_number
+from mpfl_sim.inputs.tables import Cells, Row, is_blank, is_number, is_summary
 from mpfl_sim.inputs.unread import ANYTHING, Unread, could_stand_for
 from mpfl_sim.spec import read_rate
 
@@ -102,14 +102,18 @@ def split_ends(cells: Cells, naming: Naming) -> Cells:
         return cells
     # A matrix's sites may have dashes in their names.
     listing = naming.columns or any(own_key(cell, LINK_FIELDS) for cell in headings)
-    sample = next((row for row in reversed(cells.rows) if any(map(is_number, row.cells))), cells.rows[-1])
+    data = (
+        row for row in reversed(cells.rows) if any(map(is_number, row.cells)) and not any(map(is_summary, row.cells))
+    )
+    sample = next(data, cells.rows[-1])
     for joint in (_ARROW, _DASH) if listing else (_ARROW,):
         for place in (k for k, cell in enumerate(sample.cells) if joint.search(cell)):
             parts = [[end.strip() for end in joint.split("".join(row.cells[place : place + 1]))] for row in cells.rows]
             start = next((k for k, ends in enumerate(parts) if len(ends) == 2 and cells.rows[k].cells[1:]), 0)
             rows = list(cells.rows)
-            for k in range(max(start - 1, 0), len(rows)):
-                ends, (line, row) = list(END_FIELDS) if k < start else parts[k], rows[k]
+            header = max((k for k in range(start) if any(parts[k])), default=-1)
+            for k in range(max(header, 0), len(rows)):
+                ends, (line, row) = list(END_FIELDS) if k == header else parts[k], rows[k]
                 if len(ends) > 2:
                     problem = f"{quoted(row[place])} is not two sites. Give them in the columns source and target."
                     raise InputError(problem, cells.place(line))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import PlainValidator
@@ -149,14 +150,6 @@ class Column:
         elif not written and field.kind is QueueLength and (unit_in(heading, Bytes) or unit_in(heading, Seconds)):
             raise InputError(f"{quoted(heading)} is not in packets. Give the queues as numbers of packets.")
         self.unit = self.stated or field.bare
-        forms, self._remedy = field.kind.examples, "Put one in the cell or the heading, or"
-        if self.unit and self.unit not in field.kind.units:
-            prefix, per = re.split("(?i)b", self.unit)[0].capitalize(), "/s" if field.kind is BitRate else ""
-            forms, self._remedy = (
-                (f"{prefix}B{per}", f"{prefix}bit{per}"),
-                f"{quoted(self.unit)} could mean bits or bytes:",
-            )
-        self._remedy += f" set units.{key} to the one that is meant, such as {' or '.join(map(quoted, forms))}."
         if key == "latency" and ROUND_TRIP.search(heading):
             self._warn(
                 "file-one-way", "is read as a one-way latency. If it is a round trip, name it as rtt in columns."
@@ -170,3 +163,14 @@ class Column:
         if not kind:
             return self.field.check(value)
         return self.field.check(read_quantity(value, kind, unit if unit in kind.units else None, self._remedy))
+
+    @cached_property
+    def _remedy(self) -> str:
+        """For a number with no clear unit. Nothing tells which it is, so none is put forward."""
+        assert self.field.kind
+        (one, other), cause = self.field.kind.examples, "Put one in the cell or the heading, or set"
+        if self.unit:
+            prefix, per = re.split("(?i)b", self.unit)[0].capitalize(), "/s" if self.field.kind is BitRate else ""
+            one, other = f"{prefix}B{per}", f"{prefix}bit{per}"
+            cause = f"{quoted(self.unit)} could mean bits or bytes. Set"
+        return f'{cause} units = {{ {self.key} = "…" }}, such as "{one}" or "{other}".'

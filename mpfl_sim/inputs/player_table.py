@@ -111,9 +111,12 @@ def _refuse_strays(table: Table) -> None:
 
 
 def _put_in_order(table: Table, named: bool) -> bool:
-    """Whether the ids are mere numbers, which put the rows in order. Any other ids are names."""
+    """By their ids. Returns False if these are to be the players' names too."""
     labels = [label or "" for label in table.values("player")]
     ours = named or own_key(table.columns["player"].heading, PLAYER_FIELDS)
+    if not ours and len(set(labels)) < len(labels):  # kinds of device, say
+        table.notes.append(f"The values of {table.name(table.places['player'])} repeat, so they are no ids.")
+        return True
     if not ours or not (numbering := by_number(labels, len(labels))):
         return _sort_by_names(table, labels)
     rows: dict[int, Row] = {}

@@ -72,7 +72,7 @@ def read_rtt_matrix(file: InputFile, naming: Naming = Naming()) -> RttMatrix:
         rows, columns, times, notes, warnings, ids = grid
         if not times:
             raise InputError("the matrix holds no times. Fill in the round trips, in milliseconds.")
-        if not set(rows) & set(columns) and any(own_key(heading, PAIR_FIELDS) for heading in columns):
+        if not set(rows) & set(columns) and {own_key(name, PAIR_FIELDS) for name in columns} & {"rtt", "latency"}:
             raise InputError("a list of pairs needs each site in a column of its own. Head them source and target.")
     sites = tuple(dict.fromkeys(rows + columns))
     notes.insert(0, f"The matrix has {counted(len(sites), 'site')}. Half of a cell is the one-way latency.")

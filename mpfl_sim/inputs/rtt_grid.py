@@ -33,7 +33,7 @@ def is_json_grid(document: dict[str, Any], is_heading: Callable[[str], Any]) -> 
     data = document.get("data", document)
     if not isinstance(data, dict) or not all(isinstance(row, dict) for row in data.values()):
         return False
-    first = next(iter(data.values()), {})
+    first: dict[str, Any] = next(iter(data.values()), {})
     keys = (list(data), list(first))
     return all(sum(map(is_heading, names[:100])) < 2 for names in keys) and dict not in map(type, first.values())
 

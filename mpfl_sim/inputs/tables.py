@@ -20,7 +20,9 @@ from mpfl_sim.inputs.workbook import read_sheet
 
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _NO_DATA = {"", "-", "--", "–", "—", "?", "n/a", "#n/a", "na", "nan", "none", "null"}
-_FAILED = re.compile(r"(?i)[-−] ?[\d.,]*[1-9][\d.,]*\D*|\*+|inf(inity)?|timed? ?out|unreachable|lost|fail(ed)?|error")
+_FAILED = re.compile(
+    r"(?i)[-−] ?[0.,]*[1-9][\d.,]*(e[+-]?\d+)?\D*|\*+|inf(inity)?|timed? ?out|unreachable|lost|fail(ed)?|error"
+)
 _SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|average|avg\.?|mean|median)( \(.*\))?:?")
 _SAMPLE_ROWS, TOP_ROWS, _TOP_COMMENTS = 200, 50, 100
 
@@ -174,12 +176,14 @@ def read_cells(
     refuse_sheet(sheet)
     if is_json(file):
         documents = read_documents(file.text)
+        if not documents:
+            return Cells(())
         if len(documents) == 1:
             return json_cells(documents.popitem()[1], is_heading)
         lines_read = json_cells(list(documents.values()))
         numbers = [0, *documents]
         return Cells(tuple(Row(numbers[entry], cells) for entry, cells in lines_read.rows), form="This is JSON Lines.")
-    text = re.sub(r"\r\n?", "\n", re.sub("[\u200b\ufeff]", "", file.text))
+    text = re.sub(r"\r\n?", "\n", re.sub(r"[\u200b\ufeff]|\x1b\[[\d;]*m", "", file.text))
     if declared := re.match(r'"?sep=([\t;|,])"?(?=\n)', text):  # Excel's own hint
         text, delimiter = text[declared.end() :], declared[1]
     lines = ["" if _FENCE.fullmatch(line) else line for line in text.split("\n")]

@@ -23,9 +23,9 @@ _SERIAL_DAYS = (30_000, 60_000)  # the years 1982 to 2064, as a spreadsheet coun
 def instants(table: Table, time_format: str | None) -> tuple[list[float], bool]:
     """The times in seconds, and whether they are dates. The first row tells."""
     first = table.rows[0].cells[table.places["time"]]
-    if not time_format and (is_number(first) or not re.search(r"\d", first)):
+    if not time_format and ((is_number(first) and first.count(".") != 2) or not re.search(r"\d", first)):
         times = table.values("time")
-        return (dates, True) if (dates := _serial_dates(table, times)) else (times, False)
+        return (serial, True) if (serial := _serial_dates(table, times)) else (times, False)
     zones: list[str] = []
 
     def read(cell: str) -> datetime:
@@ -35,9 +35,9 @@ def instants(table: Table, time_format: str | None) -> tuple[list[float], bool]:
         try:
             if time_format and not (isinstance(cell, Exact) and ":" in cell):
                 return datetime.strptime(cell, time_format.replace("%Z", zone))
-            cell = cell.removesuffix(zone).strip().upper()
-            clock = re.fullmatch(r"(\d\d?)(:\d\d:\d\d.*)", cell)
-            return datetime.fromisoformat(f"1970-01-01T{clock[1]:0>2}{clock[2]}" if clock else cell)
+            iso = re.sub(r"^(\d{4})[/.](\d\d)[/.]", r"\1-\2-", cell.removesuffix(zone).strip().upper())
+            clock = re.fullmatch(r"(\d\d?)(:\d\d:\d\d.*)", iso)
+            return datetime.fromisoformat(f"1970-01-01T{clock[1]:0>2}{clock[2]}" if clock else iso)
         except (ValueError, re.error):
             if time_format:
                 raise InputError(
@@ -65,13 +65,15 @@ def _serial_dates(table: Table, times: list[float]) -> list[float] | None:
         return None
     step = _usual_step(times)
     minutes = step < 0.05 and abs(1440 * step - round(1440 * step)) < 0.02 and abs(step - round(step, 3)) > 1e-5
-    if not (step < 0.00099 or minutes):
+    if not (step < 0.00099 or minutes or "date" in map(str.lower, words(table.columns["time"].heading))):
         return None
     seconds = [86_400 * time for time in times]
     error = 43_200 * 10.0 ** -max(len(table.cells.plain(cell).partition(".")[2]) for cell in cells) + 1e-4
     if error < 0.5 and all(abs(time - round(time)) <= error for time in seconds):  # what the decimals rounded off
         seconds = list(map(round, seconds))
-    text = f"The times have no unit, and are read as a spreadsheet's dates, {_usual_step(seconds):.3g} s apart."
+    text = (
+        f"The times have no unit, and are read as a spreadsheet's dates, {Seconds(_usual_step(seconds)).human()} apart."
+    )
     table.warnings.append(Note("file-serial-dates", f'{text} Set time_unit = "d" if they are, or else "s".'))
     return [time - seconds[0] for time in seconds]
 
@@ -108,8 +110,7 @@ def check_bare_times(table: Table, clock: str, times: list[float], periods: bool
     if times[0] > 1e11:
         raise InputError('the times are too large to be seconds. Set time_unit, such as "ms", or time_format.')
     step = median(times) if periods else _usual_step(times)
-    days = not periods and _SERIAL_DAYS[0] < times[0] < _SERIAL_DAYS[1]
-    days = days and (step < 0.9 or "date" in column.heading.lower())
+    days = not periods and _SERIAL_DAYS[0] < times[0] < _SERIAL_DAYS[1] and step < 0.05
     if step >= _LONG_STEP or days or odd:
         other = 'a spreadsheet\'s days, set time_unit = "d"' if days else 'milliseconds, set time_unit = "ms"'
         text = f"The times have no unit, and are read as seconds, in steps of {step:.6g}. If they are {other}."

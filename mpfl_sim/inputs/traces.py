@@ -9,7 +9,7 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from mpfl_sim.base.errors import InputError, counted, in_source, quoted, suggest
+from mpfl_sim.base.errors import InputError, counted, in_source, listed, quoted, suggest
 from mpfl_sim.base.files import InputFile
 from mpfl_sim.base.looping_rate import Trace
 from mpfl_sim.base.notes import Note
@@ -18,6 +18,7 @@ from mpfl_sim.inputs.columns import Table, heading_test
 from mpfl_sim.inputs.fields import is_workbook, read_unit, unit_in
 from mpfl_sim.inputs.iperf3 import Measured, measured_links
 from mpfl_sim.inputs.iperf3_output import read_output
+from mpfl_sim.inputs.json_text import KEY
 from mpfl_sim.inputs.naming import ByKey, Naming, heading_unit, own_key
 from mpfl_sim.inputs.tables import Cells, json_cells, read_cells, refuse_sheet
 from mpfl_sim.inputs.trace_columns import TRACE_FIELDS, choose_columns, first_data_row, named_header
@@ -164,6 +165,10 @@ def _table(cells: Cells, keys: TraceKeys) -> tuple[Table, str, str]:
     if unused := [key for key in units if key not in columns]:
         raise InputError(f"a unit is given for the {unused[0]}, but the columns are {clock} and {load}. Remove it.")
     table = Table(cells, {key: TRACE_FIELDS[key] for key in columns}, Naming(columns, units), header)
+    if cells.row_noun == "entry" and header.cells[0] == KEY and 0 not in table.places.values():
+        groups = dict.fromkeys(row.cells[0] for row in table.rows)
+        if 1 < len(groups) < len(table.rows):
+            raise InputError(f"the JSON holds a trace for each of {listed(groups)}. Give each a file of its own.")
     timed = (found[0] for text in cells.title(table.rows[0].line) for found in re.finditer(_TIME_PHRASE, text))
     titled = next(filter(None, (unit_in(phrase, Seconds, prose=True) for phrase in timed)), None)
     if titled and not table.columns[clock].stated:
@@ -227,7 +232,7 @@ def _mahimahi(table: Cells, start: int) -> Trace:
         slots[max(latest, 1)] += 1
     if not latest:
         raise InputError("the trace lasts no time. Its last line must be above 0.")
-    times, rates = [0.0], []
+    times, rates = [0.0], list[float]()
     for millisecond, count in slots.items():
         times += [(millisecond - 1) / 1000, millisecond / 1000]
         rates += [0, count * SLOT_BYTES * 1000]

@@ -67,8 +67,8 @@ def test_one_column_may_have_spaces_in_its_cells():
         ("player,site\n0,Rome\n0,Oslo\n", "line 3: player 0 is also on line 2"),
         ("player,site\n0,Rome\n2,Oslo\n", "no row for player 1"),
         ("player,site\n0,Rome\n,Oslo\n", "line 3: .*not a player's number"),
-        ("name,latency_ms\na,1\nTotal,1\n", "line 3: .*does not look like a player"),
-        ("name,latency_ms\na,1\nSource: our survey\n", "line 3: .*does not look like a player"),
+        ("name,latency_ms\na,1\nTotal,1\nb,1\n", "line 3: .*does not look like a player"),
+        ("name,latency_ms\na,1\nSource: our survey\nb,1\n", "line 3: .*does not look like a player"),
         ("Rome,40 ms\n", "no row names the columns"),
     ],
 )

@@ -46,7 +46,7 @@ def test_rows_and_columns_may_name_different_sites():
     assert read("Our pings\nlab,eu,us\nParis,10,80\n").one_way_s("Paris", "us") == 0.04
 
 
-@pytest.mark.parametrize(("cell", "cause"), [("", "blank"), ("n/a", "blank"), ("0", "no data")])
+@pytest.mark.parametrize(("cell", "cause"), [("", "blank"), ("n/a", "blank"), ("-1", "failed"), ("0", "no data")])
 def test_a_cell_without_data_is_an_error_only_when_needed(cell, cause):
     matrix = read(f",a,b\na,,{cell}\nb,10,\n")
     assert matrix.one_way_s("b", "a") == 0.005
@@ -66,13 +66,14 @@ def test_an_unknown_site_gets_the_nearest_names():
         ("from,to,avg\na,b,1\n", "Set columns"),
         ("u,v,w\na,b,1\nb,a,1\n", "list of pairs.*columns"),
         (",a,b\na,,1\na,1,\n", 'line 3: "a" appears twice'),
-        (",a,b\na,,-1\n", 'line 2, column "b": .*negative'),
+        (",a,b\na,,soon\nb,1,\n", 'line 2, column "b": .*not a time'),
         (",a,b\na,,1,5\nb,2,\n", "line 2: .*decimal points"),
         (",a,b\na,,\nb,,\n", "no times"),
         ("One-way latency (ms),a,b\na,,1\n", "one-way times"),
         ("Distance (km),a,b\na,,1\n", "not a time"),
         ("Bandwidth (Mbit/s),a,b\na,,1\n", "not a time"),
-        ('{"data": [1]}', "not a matrix"),
+        ('{"data": [1]}', "no row names the sites"),
+        ("link,rtt_ms\nOslo-Lima,220\nOslo-Perth,310\n", "source and target"),
         ('{"a": {"b": 1, "b": 2}}', "given twice"),
         ('{"a": {"b": true}}', "not a time"),
     ],

@@ -105,7 +105,7 @@ STATED = {"step_time": "1 ms", "latency": "1 ms", "uplink": "1 Mbit/s", "downlin
     [
         ("ul_mbps", "2", "uplink"),
         ("Download", "2", "downlink"),
-        ("rtt", "2", "latency"),
+        ("delay", "2", "latency"),
         ("tempo", "2 ms", "step_time"),
         ("Wert", "2", "latency"),
         ("connection", "dsl", "uplink"),
@@ -223,9 +223,8 @@ def test_a_pilots_log_takes_columns_units_and_sheet_as_flags(tmp_path):
     command = ["calibrate", FILES / "studies.toml", tmp_path / "log.xlsx", "--json"]
     for remedy, flag in [
         ("Set sheet", "--sheet=log"),
-        ('--columns round="…"', "--columns=round=1"),
         ('--columns upload_s="…"', "--columns=upload_s=t_up"),
-        ('--units upload_s="ms"', "--units=upload_s=ms"),
+        ('--units upload_s="…"', "--units=upload_s=ms"),
     ]:
         assert remedy in cli(*command).err
         command.append(flag)

@@ -16,7 +16,7 @@ from mpfl_sim.inputs.naming import Column, Fields, Naming, heading_unit, other_k
 from mpfl_sim.inputs.tables import TOP_ROWS, Cells, Row, is_blank, is_failed, is_number, is_summary, read_cells
 from mpfl_sim.inputs.unread import Unread, could_stand_for, doubt_round_trips
 
-_NOTE = re.compile(r"(?i)[*†]+ ?[a-z]|(notes?|sources?|remarks?|comments?|nb) ?:")
+_NOTE = re.compile(r"(?i)(notes?|sources?|remarks?|comments?|nb) ?:")
 _SENTENCE = re.compile(r"^[^\w\s].*[^\W\d]{3}|:( |$)|^(\S+ ){4}")
 
 
@@ -178,14 +178,17 @@ class Table:
         rows, found = self.cells.rows, []
         for k in range(len(rows) - 1, 0, -1):
             line, cells = rows[k]
-            place, label = next((place, cell) for place, cell in enumerate(cells) if cell)
+            place, label = min(
+                ((at, cell) for at, cell in enumerate(cells) if cell), key=lambda item: is_number(item[1])
+            )
             filled = all(any(cells[at : at + 1]) for at in needed)
             totals = is_summary(label) and not (needed and needed.get(place, True) is None and filled)
-            alone = len(cells) == place + 1 and len(self.header.cells) > 1 and not re.search(r"\d:\d", label)
+            alone = sum(map(bool, cells)) == 1 and len(self.header.cells) > 1 and not re.search(r"\d:\d", label)
             apart = line > rows[k - 1].line + 1 and len(rows[k - 1].cells) > 1 and label.count(" ") > 1
             numbers = any(is_number(cell) for at, cell in enumerate(cells) if at in measured)
-            note = (alone and not numbers and (apart or _SENTENCE.search(label))) or _NOTE.match(label)
-            if rows[k - 1].line <= self.header.line or not (totals or (note and not (numbers and label[0] in "*†"))):
+            note = not numbers and alone and (apart or _SENTENCE.search(label))
+            note = note or (not any(cells[:place]) and _NOTE.match(label))
+            if rows[k - 1].line <= self.header.line or not (totals or note):
                 break
             found.append(f"The row {quoted(label)}, on {self.cells.place(line)}, is left out.")
         return found[::-1]

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 from mpfl_sim.base.errors import InputError, quoted
@@ -10,6 +11,7 @@ from mpfl_sim.base.files import InputFile
 from mpfl_sim.inputs.fields import is_workbook
 
 KEY = "key"  # the heading of the keys, where rows are keyed. Those of the next level are under "key 2"
+_MOST_HEADINGS = 200
 _ASIDE = r"(?:\s|(?://|# |```)[^\n]*+)*+"  # comments, and the fences of Markdown
 _NEXT = re.compile(rf"{_ASIDE}\S")
 _OPENING = re.compile(rf'{_ASIDE}(\{{|\[\s*[\[\]{{"\d])')
@@ -79,25 +81,25 @@ def as_rows(document: Any, is_heading: Callable[[str], Any]) -> list[list[Any]]:
 
 
 def _entries(document: Record, is_heading: Callable[[str], Any]) -> list[Any]:
-    values = list(document.values())
+    values, headed = list(document.values()), any(map(is_heading, islice(document, _MOST_HEADINGS)))
     if all(isinstance(document.get(key), list) for key in ("columns", "data")):  # as pandas splits a table
         return [document["columns"], *document["data"]]
     tables = [value for value in values if _holds_rows(value)]
     lists = [table for table in tables if isinstance(table, list)]
-    if len(lists) == 1 or (len(tables) == 1 and not any(map(is_heading, document))):  # beside facts about them
+    if len(lists) == 1 or (len(tables) == 1 and not headed):  # beside facts about them
         (table,) = lists or tables
         return table if isinstance(table, list) else _entries(table, is_heading)
     if not tables and (columns := {key: value for key, value in document.items() if isinstance(value, list)}):
         if len({len(column) for column in columns.values()}) > 1:
             raise InputError("the JSON's lists differ in length, so they are not columns. Write null for a blank.")
-        if any(map(is_heading, columns)):
+        if headed:
             return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         return [[key, *row] for key, row in columns.items()]
     if not _holds_rows(document):
-        if any(map(is_heading, document)):
+        if headed:
             return [document]
         return [{KEY: key, "value": value} for key, value in document.items()]
-    if not lists and any(map(is_heading, document)) and not any(is_heading(key) for key in values[0]):
+    if not lists and headed and not any(map(is_heading, islice(values[0], _MOST_HEADINGS))):
         rows: dict[str, Record] = {}  # each column has a value for each key, as pandas saves by default
         for heading, column in document.items():
             for key, value in column.items():

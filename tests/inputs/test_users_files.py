@@ -209,7 +209,7 @@ def test_links_may_name_nodes_that_have_no_id_and_gml_may_have_capitals(graph):
     assert found.deployment.core.capacities == [2e6, 5e5]
 
 
-LOG = [["rnd", "player", "local_steps", "download_bytes", "download_s", "compute_s", "upload_bytes", "t_up"]]
+LOG = [["rnd", "player", "local_steps", "download_bytes", "download_s", "compute_s", "upload_bytes", "sending"]]
 # 10 ms of latency, and 8 Mbit/s each way.
 LOG += [[r, p, 1, b, 0.01 + b / 1e6, 0.002, b, 10 + b / 1e3] for r, b in enumerate([1000, 1000, 10**6]) for p in (0, 1)]
 
@@ -223,7 +223,7 @@ def test_a_pilots_log_takes_columns_units_and_sheet_as_flags(tmp_path):
     command = ["calibrate", FILES / "studies.toml", tmp_path / "log.xlsx", "--json"]
     for remedy, flag in [
         ("Set sheet", "--sheet=log"),
-        ('--columns upload_s="…"', "--columns=upload_s=t_up"),
+        ('--columns upload_s="…"', "--columns=upload_s=sending"),
         ('--units upload_s="…"', "--units=upload_s=ms"),
     ]:
         assert remedy in cli(*command).err

@@ -186,7 +186,10 @@ class Table:
             alone = sum(map(bool, cells)) == 1 and len(self.header.cells) > 1 and not re.search(r"\d:\d", label)
             apart = line > rows[k - 1].line + 1 and len(rows[k - 1].cells) > 1 and label.count(" ") > 1
             numbers = any(is_number(cell) for at, cell in enumerate(cells) if at in measured)
-            note = not numbers and alone and (apart or _SENTENCE.search(label))
+            misplaced = (
+                " " in label and not is_number(label) and is_number("".join(rows[k - 1].cells[place : place + 1]))
+            )
+            note = not numbers and alone and (apart or misplaced or _SENTENCE.search(label))
             note = note or (not any(cells[:place]) and _NOTE.match(label))
             if rows[k - 1].line <= self.header.line or not (totals or note):
                 break

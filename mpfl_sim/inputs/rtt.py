@@ -1,5 +1,6 @@
 """Round-trip times between sites: a matrix, a list of pairs, or cloudping's JSON."""
 
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from statistics import median
@@ -18,6 +19,8 @@ from mpfl_sim.inputs.tables import Cells, Row, is_blank, is_failed, is_number, r
 from mpfl_sim.inputs.unread import Unread
 
 _MOST_COLUMNS = 100  # of a list of pairs
+_MEASURE = re.compile(r"(?i)(rtt|ping|latency|delay|avg|mean|median|value|ms)(?![a-z])")  # heads no site's column
+_LONGEST_S = 5  # more is a timeout, or a mark such as 9999
 PAIR_FIELDS = END_FIELDS | {key: replace(LINK_FIELDS[key], may_fail=True) for key in ("rtt", "latency")}
 
 
@@ -72,7 +75,7 @@ def read_rtt_matrix(file: InputFile, naming: Naming = Naming()) -> RttMatrix:
         rows, columns, times, notes, warnings, ids = grid
         if not times:
             raise InputError("the matrix holds no times. Fill in the round trips, in milliseconds.")
-        if not set(rows) & set(columns) and {own_key(name, PAIR_FIELDS) for name in columns} & {"rtt", "latency"}:
+        if not set(rows) & set(columns) and any(map(_MEASURE.match, columns)):
             raise InputError("a list of pairs needs each site in a column of its own. Head them source and target.")
     sites = tuple(dict.fromkeys(rows + columns))
     notes.insert(0, f"The matrix has {counted(len(sites), 'site')}. Half of a cell is the one-way latency.")
@@ -82,6 +85,10 @@ def read_rtt_matrix(file: InputFile, naming: Naming = Naming()) -> RttMatrix:
     between = [time for (a, b), time in times.items() if a != b]
     if blanks := len(rows) * len(columns) - len(set(rows) & set(columns)) - len(between):
         notes.append(f"Off the diagonal, there is nothing in {counted(blanks, 'cell')}.")
+    if max(between, default=0) >= _LONGEST_S and median(between) < 1:
+        a, b = max(times, key=times.__getitem__)
+        text = f"The round trip from {quoted(a)} to {quoted(b)} is {Seconds(times[a, b]).human()}."
+        warnings.append(Note("file-long-round-trip", f"{text} If that marks a ping with no answer, leave it blank."))
     if zeros := between.count(0):
         notes.append(f"Off the diagonal, the 0 in {counted(zeros, 'cell')} is taken as no data.")
     if any(times.get((site, site)) for site in sites):

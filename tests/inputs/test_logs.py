@@ -185,6 +185,14 @@ def test_totals_and_notes_under_a_table_are_left_out(footer):
     assert trace(f"time,rate_bps\n0,8\n1,16\n2,8\n{footer}").trace.rates == (1, 2)
 
 
+def test_words_under_a_column_of_numbers_are_a_note():
+    assert read(read_player_table, "client,uplink_bps\n1,1\n2,2\nmeasured May").rows == 2
+
+
+def test_a_round_trip_that_may_mark_a_timeout_is_warned_of():
+    assert codes(read(read_rtt_matrix, "src,dst,rtt_ms\na,b,9999\na,c,20\nb,c,30")) == ["file-long-round-trip"]
+
+
 def test_a_last_player_with_blanks_is_no_note():
     assert read(read_player_table, "name,uplink_bps\na,1\nNew York City,").columns["uplink"] == (1, None)
 

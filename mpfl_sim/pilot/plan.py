@@ -149,6 +149,7 @@ class Plan:
         size = self._affordable(2 * _REPEATS)
         for share in (1, 1 / _GROWTH, 1 / _GROWTH**2):
             yield from self._equal(int(share * size), _REPEATS + (share < 1))
+        yield from self._equal(min(self._affordable(_REPEATS), size // 2), 2 * _REPEATS)  # with what time is left
 
     def _equal(self, size: int, count: int) -> Iterator[Round]:
         for _ in range(count if size >= PING_BYTES else 0):

@@ -13,7 +13,7 @@ from mpfl_sim.scenario.players import TraceSpec
 
 
 def reading(text, **keys):
-    return TraceSpec.parse({"trace": InputFile("trace", text.encode()), **keys}).reading()
+    return TraceSpec.parse({"trace": InputFile("trace", text.encode()), **keys}).reading("uplink")
 
 
 def read(text, format=None, unit=None):
@@ -129,7 +129,6 @@ def test_one_trace_in_many_forms(text, format, unit):
     ("text", "format", "unit", "message"),
     [
         ("0 8\n1 8\n", None, None, 'line 1, column 2: "8" has no unit'),
-        ("0,8\n1,\n2,8\n", None, "Mbps", "line 2, column 2: the rate is blank"),
         ("o,8\n1,4\n2,8\n", None, "Mbps", 'line 1, column 1: "o" is not a time'),
         ("0,0\n1,0\n2,8\n", None, "Mbps", "0 throughout"),
         ("0,8\n", None, "Mbps", "lasts no time"),
@@ -168,7 +167,9 @@ def test_an_unclear_trace_names_the_cause(text, format, unit, message):
     ],
 )
 def test_published_traces_load_unedited(reference, name, unit, mbit_s):
-    trace = TraceSpec.parse({"trace": InputFile.read(reference / "networks" / name), "unit": unit}).read()
+    trace = (
+        TraceSpec.parse({"trace": InputFile.read(reference / "networks" / name), "unit": unit}).reading("uplink").trace
+    )
     assert trace.mean * 8 / 1e6 == approx(mbit_s, abs=5e-4)
     if name.startswith("mahimahi"):
         assert trace.finish(0, 1.5e6) == approx(2.07, abs=0.005)
@@ -188,7 +189,11 @@ def test_a_title_may_give_the_unit_of_the_times(title, period):
         ("0,8\n100,4\n200,4\n", "file-bare-times", 'time_unit = "ms"'),
         ("0,8\n99,4\n198,4\n", None, ""),
         ("time_s,rate\n0,8\n100,4\n200,4\n", None, ""),
-        ("45360.5,8\n45360.5001,4\n", "file-bare-times", 'time_unit = "d"'),
+        ("45360.5,8\n45360.5001,4\n", "file-serial-dates", 'time_unit = "d"'),
+        ("45360.5,8\n45360.52,4\n", "file-bare-times", 'time_unit = "d"'),
+        ("0,8\n1,\n2,8\n", "file-blank-rate", "line 2"),
+        ("0,8\n1,8\n2,8\n3,1\n60,8\n61,8\n", "file-pause", "line 4 and line 5"),
+        ("0,8\n1,3\n60,8\n", None, ""),
         ("time,rate\n0,8\n0,3\n1,4\n", "file-repeated-time", "1 row"),
         ("time,rate\n0,8\n1,8\n1,3\n2,3\n", None, ""),
         ("time,DL_bitrate\n0,8\n1,4\n", "file-other-direction", '"DL_bitrate"'),
@@ -199,7 +204,7 @@ def test_a_title_may_give_the_unit_of_the_times(title, period):
     ],
 )
 def test_what_is_not_certain_is_warned_of(text, code, named, unit):
-    warnings = reading(text, **unit).warnings_as("uplink")
+    warnings = reading(text, **unit).warnings
     assert [(note.code, named in note.text) for note in warnings] == ([(code, True)] if code else [])
 
 

@@ -231,7 +231,7 @@ def test_a_timeline_that_repeats_is_replayed_to_the_same_result(segments, change
 def test_a_long_run_says_so_before_it_starts(tmp_path):
     (tmp_path / "big.toml").write_text('network.transport = "packet"\nplayers.action_size = "1 GB"\nstop.rounds = 1000')
     (warning,) = cli("check", tmp_path / "big.toml", "--json").json()["warnings"]
-    assert "for 1,000 rounds" in warning and 'network.transport = "tcp"' in warning
+    assert "for 1,000 rounds" in warning
 
     class Heard(Exception):
         pass

@@ -8,8 +8,9 @@ import numpy as np
 
 from mpfl_sim.evaluation.pilot import DOWN, UP
 from mpfl_sim.network.layout import Access, Setting
+from mpfl_sim.network.linux import HEADER_BYTES, SEGMENT_BYTES
 from mpfl_sim.scenario.network import ServerSpec
-from mpfl_sim.studies.calibrate.fit import Fit
+from mpfl_sim.studies.calibrate.fit import LATENCY, Fit
 from mpfl_sim.studies.calibrate.pilot import Pilot
 
 LINKS = ("downlink", "uplink")  # that carry the uploads, and the downloads
@@ -40,11 +41,11 @@ def _with(server: Access, rates: np.ndarray, queues: Queues | None = None) -> Ac
     return replace(server, downlink=Setting(float(rates[UP])), uplink=Setting(float(rates[DOWN])), queues=(up, down))
 
 
-def peaks(pilot: Pilot) -> np.ndarray:
+def peaks(pilot: Pilot, latencies: np.ndarray | float = 0.0) -> np.ndarray:
     """The rates that the server's links are seen to have reached. It takes two rounds, as one may be a stray."""
     found = np.zeros(len(_WAYS))
     for way in _WAYS:
-        seconds = np.ma.masked_invalid(pilot.seconds[way])
+        seconds = np.ma.masked_invalid(np.maximum(pilot.seconds[way] - latencies, 0.8 * pilot.seconds[way]))
         sizes, starts = np.ma.array(pilot.sizes[way], mask=seconds.mask), pilot.starts(way)
         starts = np.ma.array(starts, mask=seconds.mask)
         whole = sizes.sum(axis=1) / ((starts + seconds).max(axis=1) - starts.min(axis=1))
@@ -157,7 +158,9 @@ class ServerFit:
         tries = (3 if fit.packet_plays > 100 else 2) if loose.any() else 1
         share = fit.packet_plays // (tries * len(choices))
         plays = min(max(share // len(_QUEUES), 2), len(_NUDGES))
-        lowest = np.minimum(peaks(fit.pilot), rates_of(server))
+        # The formula takes the cost of drops for a lower rate, but no link is slower than it was seen to be.
+        lowest = peaks(fit.pilot, fit.values[:, LATENCY]) * (1 + HEADER_BYTES / SEGMENT_BYTES)
+        server = _with(server, np.where(loose, np.maximum(rates_of(server), lowest), rates_of(server)))
 
         def attempt(queue: int | None, free: np.ndarray) -> list[Guess]:
             queues, rates = [queue if queue and sought[way] else given[way] for way in _WAYS], rates_of(server)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import simpy
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
-from kit import fault
+from kit import examples, fault
 from pytest import approx
 
 import mpfl_sim
@@ -15,7 +15,7 @@ from mpfl_sim.simulation.timing import Timing
 
 
 def test_a_users_processes_run_beside_ours():
-    timing = Timing.of(Model.of(mpfl_sim.load({"game": {"kind": "robots"}, "players": {"step_time": "1 s"}})))
+    timing = Timing(Model.of(mpfl_sim.load({"game": {"kind": "robots"}, "players": {"step_time": "1 s"}})).deployment)
     clock, log = timing.clock, []
     desk = simpy.Resource(clock)
 
@@ -26,7 +26,7 @@ def test_a_users_processes_run_beside_ours():
                 yield clock.timeout(10)
             except simpy.Interrupt as interruption:
                 name += interruption.cause
-        log.append((name, clock.now, timing.replicas[0].round))
+        log.append((name, clock.now, timing.protocol.round))
 
     def boss(victim):
         yield clock.timeout(2.5)
@@ -36,7 +36,7 @@ def test_a_users_processes_run_beside_ours():
     clock.process(clerk("second"))
     clock.run(until=20.5)
     assert log == [("first stopped", 2.5, 2), ("second", 12.5, 12)]
-    assert (clock.now, timing.replicas[0].round) == (20.5, 20)
+    assert (clock.now, timing.protocol.round) == (20.5, 20)
 
 
 def test_urgent_events_go_first_and_the_end_of_an_instant_last():
@@ -80,7 +80,7 @@ class Shuffled:
         return [self.matrix[player] @ joint]
 
 
-@settings(max_examples=50)
+@examples(50)
 @given(
     st.sampled_from(PROTOCOLS),
     st.lists(st.tuples(st.integers(1, 3), st.integers(0, 2)), min_size=3, max_size=3),

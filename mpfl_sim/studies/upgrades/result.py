@@ -30,7 +30,7 @@ def is_free(row: dict[str, Any]) -> bool:
 
 def is_clear(row: dict[str, Any]) -> bool:
     """Whether it gains anything that luck does not explain."""
-    return (row["speedup"] or 0) >= GAIN and (row["speedup_ci_low"] or 2) > 1
+    return (row["speedup"] or 0) >= GAIN and (row["speedup_ci_low"] is None or row["speedup_ci_low"] > 1)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

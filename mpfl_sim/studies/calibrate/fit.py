@@ -9,9 +9,9 @@ import numpy as np
 from scipy.optimize import least_squares, lsq_linear
 
 from mpfl_sim.base.progress import Show
-from mpfl_sim.evaluation.pilot import play
+from mpfl_sim.evaluation.pilot import UP, play
 from mpfl_sim.network.layout import Access, Layout, Setting
-from mpfl_sim.network.linux import SEGMENT_BYTES
+from mpfl_sim.network.linux import QUEUE_PACKETS, SEGMENT_BYTES
 from mpfl_sim.network.transports import PACKET, TCP
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.opening import CONNECTION_S
@@ -83,10 +83,22 @@ class Fit:
         """In bytes a second, for each player and direction."""
         return self.largest.clip(1) / np.maximum(values[:, :LATENCY], 1e-6 * self.scales[:, :LATENCY])
 
-    def _layout(self, values: np.ndarray) -> Layout:
+    def stand_ins(self, server: Access) -> dict[int, float]:
+        """Uplinks that the server's link hides, and that the scenario leaves unlimited.
+
+        No real one is, and its bursts would overflow a shallow queue far more than any real one's do.
+        """
+        if not self._model.layout.transport.tcp or server.queues[1] >= QUEUE_PACKETS or server.downlink.value == inf:
+            return {}
+        hidden = ~self.free[:, UP] & np.isinf(self.given_rates[:, UP]) & self.pilot.large[UP].any(axis=0)
+        return dict.fromkeys(np.flatnonzero(hidden).tolist(), 2 * server.downlink.value)
+
+    def _layout(self, values: np.ndarray, server: Access | None = None) -> Layout:
         """With the formula in place of packets."""
         layout = self._model.deployment.setup(0).layout  # with the same draws every time
-        nodes = [*layout.nodes[:-1], self.server]
+        nodes = [*layout.nodes[:-1], server or self.server]
+        for player, rate in self.stand_ins(nodes[-1]).items():
+            nodes[player] = replace(nodes[player], uplink=Setting(rate))
         numbers = np.column_stack([self.rates(values), values[:, LATENCY]]).tolist()
         for player, free in enumerate(self.free):
             own: dict = {key: Setting(value) for key, value, on in zip(KEYS, numbers[player], free, strict=True) if on}
@@ -100,8 +112,7 @@ class Fit:
 
     def seconds(self, server: Access, packets: bool) -> np.ndarray:
         """What every transfer takes with that server: by `packets`, if the transport and the budget allow."""
-        layout = self._layout(self.values)
-        layout = replace(layout, nodes=[*layout.nodes[:-1], server])
+        layout = self._layout(self.values, server)
         if not (packets and self.packet_plays):
             return self._played(layout)
         key = server, self.values.tobytes(), self.free.tobytes(), self._openings.tobytes()

@@ -10,7 +10,7 @@ from mpfl_sim.studies.calibrate.fit import KEYS, LATENCY, Fit
 Scatter = dict[tuple[int, int], np.ndarray]  # by a key's place and the player: the factors on the time that it costs
 _DRAWS = 400
 _MOSTLY = 0.6  # of a transfer's time. What else it took is put down to a key that costs this much
-_SOME, _WIDE = 0.03, 0.1  # relative scatter: more than the model's own error, and plain to see
+_SOME = 0.03  # relative scatter that is more than the model's own error
 _LEAST_SCATTER_S = 2e-4  # what scheduling alone does to a time
 _GAINS = {False: 0.015, True: 0.04}  # in the error of rounds that have large messages, and of those that have none
 
@@ -77,7 +77,7 @@ class Rounds:
     def scatter(self) -> Scatter:
         """What the log shows of it. Packets scatter on their own at a full queue, so it must make the rounds no worse.
 
-        Random timing is slower to simulate, so slight scatter must also make them better.
+        Random timing is slower to simulate, so scatter that is slight or rare must also make them better.
         """
         kept: Scatter = {}
         for keys in ([LATENCY], range(LATENCY)):
@@ -85,7 +85,7 @@ class Rounds:
             small = LATENCY in keys and bool((self._small & self._whole).any())
             among = self._small if small else ~self._small
             if found and (before := self.error(kept, among)) is not None:
-                wide = not small and max(factors.std() for factors in found.values()) > _WIDE
+                wide = not small and np.median(abs(np.concatenate(list(found.values())) - 1)) > _SOME
                 if (self.error(kept | found, among) or 0) < before + (0.01 if wide else -_GAINS[small]):
                     kept |= found
         return kept

@@ -147,7 +147,8 @@ class ServerFit:
             scores += (((abs(errors).mean(axis=0) - spread / 2) * weights).sum(axis=1) / weights.sum(axis=1)).filled(0)
         crowds = np.ma.masked_where(np.broadcast_to(~fit.pilot.in_crowd, seconds.shape), seconds)
         totals = (crowds.mean(axis=3) + crowds.max(axis=3)).sum(axis=2)
-        return scores / 2, np.ma.log(totals[1:].mean(axis=0) / totals[0]).filled(0)
+        slowness = np.ma.log(totals[1:].mean(axis=0) / totals[0]).filled(0)
+        return scores / 2 + abs(slowness) / 2, slowness  # over a long job, chance cancels and a bias does not
 
     def _seek_queues(self, loose: np.ndarray, full: np.ndarray, suspects: np.ndarray) -> None:
         """Where a rate is `loose`, it is corrected for each queue, since drops cost time too."""

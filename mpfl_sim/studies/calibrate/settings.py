@@ -39,6 +39,8 @@ def player_settings(fit: Fit, scatter: Scatter) -> Settings:
         factors = scatter.get((key, player), np.ones(1))
         own = (factors * fit.values[player, key],) if key == LATENCY else (factors, 8 * rates[player, key])
         settings[KEYS[key]][player] = _sampled(*own)
+    for player, rate in fit.stand_ins(fit.server).items():
+        settings["uplink"][player] = _written(BitRate, 8 * rate)
     for player, machine in enumerate(fit.pilot.machines):
         for key, sample in (("step_time", machine.step_times), ("overhead", machine.overheads)):
             if len(sample):
@@ -51,7 +53,7 @@ def player_changes(settings: Settings, model: Model) -> dict[str, Any]:
     changes: dict[str, Any] = {}
     for key, own in settings.items():
         if len(own) == model.game.players and not model.scenario.players.file:
-            changes[f"players.{key}"] = list(own.values())
+            changes[f"players.{key}"] = [own[player] for player in sorted(own)]
         else:
             changes |= {f"players.{key}[{player}]": value for player, value in own.items()}
     return changes

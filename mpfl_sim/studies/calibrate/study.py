@@ -77,6 +77,7 @@ def calibrate(
     players, host = _players(fitted, pilot, _means(errors)), fitted.scenario.server
     unknown = {key: [player for player in range(pilot.players) if player not in settings[key]] for key in FITTED}
     resting = {key: np.flatnonzero(conditional[:, place]).tolist() for place, key in enumerate(KEYS)}
+    hidden = list(fit.stand_ins(fit.server))
     summary = {
         **header("calibrate", scenario.name),
         "round_error": round_error,
@@ -89,7 +90,8 @@ def calibrate(
         "server_fitted": list(server),
         "fit_error": np.nanmean(abs(np.expm1(errors))) if np.isfinite(errors).any() else None,
         "undetermined": [f"players.{key}[{player}]" for key, own in unknown.items() for player in own],
-        "conditional": [f"players.{key}[{player}]" for key, own in resting.items() for player in own],
+        "conditional": [f"players.{key}[{player}]" for key, own in resting.items() for player in own]
+        + [f"players.uplink[{player}]" for player in hidden],
         "scattered": [f"players.{KEYS[key]}[{player}]" for key, player in sorted(scatter)],
         "assumed_columns": pilot.assumed,
         "log": pilot.name,
@@ -104,7 +106,9 @@ def calibrate(
                 *pilot.warnings,
                 *control_warnings,
                 *warnings.gaps(pilot, unknown, resting),
+                *warnings.stand_ins(hidden),
                 *warnings.rough(spreads),
+                *warnings.unfilled(fit, errors),
                 *([warnings.CROWDED] if not exact and not pilot.takes_turns and fit.crowded() else []),
                 *warnings.misfits(model, best, final, scatter),
                 *warnings.server_replaced(model.scenario.server, host),

@@ -80,12 +80,12 @@ def listed(names: Iterable[str]) -> str:
     return _first_few([quoted(name) for name in names])
 
 
-def name_players(players: Iterable[int]) -> str:
+def name_players(players: Iterable[int | str]) -> str:
     """`player 2`, `players 0, 1, 4`, or the first few and a count."""
     return name_numbers("player", players)
 
 
-def name_numbers(noun: str, numbers: Iterable[int]) -> str:
+def name_numbers(noun: str, numbers: Iterable[int | str]) -> str:
     items = [str(number) for number in numbers]
     return f"{noun}{'' if len(items) == 1 else 's'} {_first_few(items)}"
 

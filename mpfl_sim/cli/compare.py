@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from mpfl_sim.cli.options import Parallel
-from mpfl_sim.cli.terminal import FINAL_ERROR, STEPS, cost_headings, say, say_answer, show_frame, with_misses
+from mpfl_sim.cli.terminal import FINAL_ERROR, STEPS, cost_headings, say, say_answer, show_frame
 
 if TYPE_CHECKING:
     from mpfl_sim.studies.compare.result import Comparison
@@ -27,6 +27,7 @@ def compare(
 
 
 def _show(result: "Comparison") -> None:
+    from mpfl_sim.report.cells import told_apart
     from mpfl_sim.results.goal import Goal
     from mpfl_sim.studies.compare.result import ratio_text
 
@@ -37,7 +38,8 @@ def _show(result: "Comparison") -> None:
             return ratio_text(row["speedup"], row["speedup_ci_low"], row["speedup_ci_high"])
         return "other target" if row["outcome"] == "reached" and goal.is_apart(row["target"]) else ""
 
-    table = with_misses(result.ranking, goal).assign(speedup=[speedup(row) for row in result.summary["ranking"]])
+    table = told_apart(result.ranking, goal.time).fillna({goal.time: result.ranking["outcome"]})
+    table = table.assign(speedup=[speedup(row) for row in result.summary["ranking"]])
     table["local_steps"] = table["local_steps"].where(table["local_steps"].notna(), "varies")
     say_answer(result.describe())
     say()

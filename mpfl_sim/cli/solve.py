@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 from mpfl_sim.base.documents import read_value
 from mpfl_sim.cli.options import Parallel, ScenarioName, Variant
-from mpfl_sim.cli.terminal import FINAL_ERROR, STEPS, cost_headings, say, say_answer, show_frame, with_misses
+from mpfl_sim.cli.terminal import FINAL_ERROR, STEPS, cost_headings, say, say_answer, show_frame
 
 if TYPE_CHECKING:
     from mpfl_sim.studies.solve.result import Solution
@@ -42,4 +42,4 @@ def _show(result: "Solution") -> None:
     headings = {"setting": result.key, "name": "Variant"} | cost_headings(goal, "rounds") | FINAL_ERROR
     say_answer(result.describe())
     say()
-    show_frame(with_misses(result.points, goal), headings | (STEPS if result.tuned else {}))
+    show_frame(result.judged(), headings | (STEPS if result.tuned else {}) | {"verdict": ""})

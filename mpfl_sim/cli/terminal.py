@@ -88,12 +88,6 @@ def cost_headings(goal: "Goal", *figures: str) -> dict[str, str]:
     return {goal.time: goal.title} | goal.spread | {goal.column(name): name.capitalize() for name in figures}
 
 
-def with_misses(frame: "pd.DataFrame", goal: "Goal") -> "pd.DataFrame":
-    """The outcome stands in for a time that never came."""
-    times = frame[goal.time].astype(object)
-    return frame.astype(object).assign(**{goal.time: times.where(times.notna(), frame["outcome"])})
-
-
 def show_frame(frame: "pd.DataFrame", headings: Mapping[str, str]) -> None:
     """Those of these columns that hold anything, in human units."""
     from mpfl_sim.report.cells import cell, with_currency

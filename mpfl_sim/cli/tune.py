@@ -44,11 +44,13 @@ def tune(
 
 
 def _show_choices(result: "Tuning", goal: "Goal") -> None:
+    from mpfl_sim.report.cells import told_apart
+
     table = result.candidates.sort_values([goal.column(result.objective), goal.time], kind="stable")
     table = table.assign(choice=table["choice"].replace("", "as it stands"))
     say()
     headings = {"choice": "Choice"} | cost_headings(goal, "bytes", "money") | FINAL_ERROR
-    show_frame(table.head(_MOST_CHOICES), headings)
+    show_frame(told_apart(table, goal.time).head(_MOST_CHOICES), headings)
     if len(table) > _MOST_CHOICES:
         say(f"These are the best {_MOST_CHOICES} of {len(table)}. --out has them all.")
 

@@ -1,5 +1,6 @@
 """What figures share: axes in human units, labelled bars, and labels that keep out of each other's way."""
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import pairwise, product
 from typing import Any
@@ -12,7 +13,8 @@ from matplotlib.ticker import Formatter, Locator, LogLocator, MaxNLocator, NullF
 from matplotlib.transforms import Bbox
 
 from mpfl_sim.base.units import BitRate, Bytes, Seconds
-from mpfl_sim.report.style import GREY, INK, SMALL, WIDTH, Look
+from mpfl_sim.report.labels import key_title
+from mpfl_sim.report.style import GREY, INK, SMALL, WIDTH, Look, wrapped
 from mpfl_sim.results.goal import GOALS
 from mpfl_sim.results.text import percentile_name
 
@@ -53,7 +55,7 @@ def wants_log(values: Any, ratio: float = 30) -> bool:
 
 def in_units(column: str, values: Any, title: str | None = None, log: bool = False) -> tuple[float, str]:
     """What to divide a column by, and the axis label that says so. A column's name holds its unit."""
-    title = title or _TITLES.get(column, column)
+    title = title or _TITLES.get(column) or key_title(re.sub(r"_(s|bps)$", "", column).replace("_to_epsilon", " to ε"))
     units = _TIME_UNITS if column.endswith("_s") else _SIZE_UNITS if column.startswith("bytes") else None
     units = _RATE_UNITS if column.endswith("_bps") else units
     if units is None:
@@ -125,12 +127,22 @@ def remark(axes: Axes, text: str) -> None:
 
 def labelled_bars(axes: Axes, names: Sequence[str], lengths: Any, remarks: Sequence[str], colours: Any) -> None:
     """Bars from the top down. Each has its name above it, where a long one has room, and a remark to the right."""
-    axes.barh(range(len(names)), np.nan_to_num(lengths), height=0.3, color=colours)
+    figure = axes.figure.figure
+    room = figure.get_figwidth() - 0.3 - 0.25 * bool(axes.get_ylabel())
+    names = [wrapped(name, room - len(aside) / 15 - 0.1) for name, aside in zip(names, remarks, strict=True)]
+    more = max((name.count("\n") for name in names), default=0)
+    figure.set_figheight(figure.get_figheight() + 0.13 * more * len(names))
+    height = 0.3 / (1 + 0.36 * more)
+    axes.barh(range(len(names)), np.nan_to_num(lengths), height=height, color=colours)
     for row, (name, aside) in enumerate(zip(names, remarks, strict=True)):
         place: Look = {"transform": axes.get_yaxis_transform(), "va": "bottom", "size": SMALL, "in_layout": False}
-        axes.text(0.008, row - 0.2, name, **place)
-        axes.text(1, row - 0.2, aside, ha="right", color=GREY, **place)
-    axes.set(yticks=[], ylim=(len(names) - 0.55, -0.8), xlim=(0, None if len(positive(lengths)) else 1))
+        axes.text(0.008, row - height / 1.5, name, **place)
+        axes.text(1, row - height / 1.5, aside, ha="right", color=GREY, **place)
+    axes.set(
+        yticks=[],
+        ylim=(len(names) - 1 + 1.5 * height, 0.7 * height - 1),
+        xlim=(0, None if len(positive(lengths)) else 1),
+    )
     axes.grid(False)
     number_ticks(axes.xaxis)
 

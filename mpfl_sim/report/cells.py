@@ -10,7 +10,7 @@ import pandas as pd
 from mpfl_sim.base.errors import printable
 from mpfl_sim.base.units import BitRate, Bytes, short
 from mpfl_sim.results.goal import GOALS
-from mpfl_sim.results.text import amount, duration
+from mpfl_sim.results.text import amount, duration, duration_beside
 from mpfl_sim.studies.calibrate.result import FITTED, Calibration
 
 _SHARES = ("last_share", "utilisation", "fit_error", "share_reached")
@@ -25,6 +25,7 @@ class Listing:
     numeric: list[bool]
     rows: list[list[str]]
     remark: str
+    marked: int | None = None  # the row that is the answer
 
 
 def cell(column: str, value: Any) -> str:
@@ -84,6 +85,14 @@ def with_intervals(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
+def told_apart(frame: pd.DataFrame, column: str) -> pd.DataFrame:
+    """A ranking's times as text, with the digits that its order rests on."""
+    times = frame[column].astype(float)
+    return frame.assign(
+        **{column: times.map(lambda time: duration_beside(time, times), na_action="ignore").astype(object)}
+    )
+
+
 def fitted_players(result: Calibration) -> pd.DataFrame:
     """In words, with each value marked that the log did not fix on its own."""
     marks = dict.fromkeys(result.undetermined, " (kept)") | dict.fromkeys(result.conditional, " (conditional)")
@@ -102,7 +111,7 @@ def table(title: str, frame: pd.DataFrame, headings: Mapping[str, str], file: st
     return Listing(
         title,
         [printable(headings[name]).replace(" ε", "\xa0ε") for name in columns],
-        [pd.api.types.is_numeric_dtype(frame[name]) or name.endswith("_interval") for name in columns],
+        [pd.api.types.is_numeric_dtype(frame[name]) or name.endswith(("_interval", "_s")) for name in columns],
         [list(row) for row in zip(*columns.values(), strict=True)],
         f"These are the first {most:,} of {len(frame):,}. All are in {file}." if len(frame) > most else "",
     )

@@ -31,11 +31,12 @@ from mpfl_sim.report.style import (
     legend_below,
     new_chart,
     plain,
+    plain_names,
     style,
 )
 from mpfl_sim.results.goal import Goal
 from mpfl_sim.results.gridded import Row
-from mpfl_sim.results.text import amount, duration
+from mpfl_sim.results.text import amount, duration_beside
 from mpfl_sim.studies.compare.result import Comparison
 from mpfl_sim.studies.tune.result import Tuning
 
@@ -57,15 +58,16 @@ def ranking(result: Comparison | Tuning) -> Chart:
     times, low, high = (table[column].to_numpy(float) for column in (goal.time, *goal.ends))
     unit, label = in_units(goal.time, times, goal.title)
     names, remarks = [], []
-    for row in result.summary["ranking"]:
-        notes = {"baseline": row["name"] == result.baseline, "other target": goal.is_apart(row["target"])}
+    for row, name in zip(result.summary["ranking"], plain_names(table["name"], 46), strict=True):
+        apart = goal.is_apart(row["target"]) and table["target"].nunique() > 1
+        notes = {"baseline": row["name"] == result.baseline, "other target": apart}
         suffix = f" ({', '.join(filter(notes.get, notes))})" if any(notes.values()) else ""
-        names.append(plain(row["name"], (46 if goal.to_epsilon else 36) - len(suffix)) + suffix)
+        names.append(name + suffix)
         speedup = f", {short(row['speedup'])}×" if row["speedup"] and not notes["baseline"] else ""
-        missed = row[goal.time] is None
-        remarks.append(
-            f"{goal.missed}: {row['outcome']}" if missed else _with_error(duration(row[goal.time]) + speedup, row)
-        )
+        if (time := row[goal.time]) is None:
+            remarks.append(f"{goal.missed}: {row['outcome']}")
+        else:
+            remarks.append(_with_error(duration_beside(time, times) + speedup, row))
     chart, axes = new_chart(0.8 + 0.36 * len(table))
     labelled_bars(axes, names, times / unit, remarks, np.where(table["name"] == result.baseline, PALE, BLUE))
     chart.explain(
@@ -92,7 +94,7 @@ def _ranked_choices(result: Tuning) -> Chart:
                 _with_error(amount(value, currency) if result.objective == "money" else cell(column, value), row)
             )
     chart, axes = new_chart(0.8 + 0.36 * len(table))
-    names = [plain(choice or "as it stands", 40) for choice in table["choice"]]
+    names = plain_names(table["choice"].replace("", "as it stands"), 40)
     labelled_bars(axes, names, table[column] / unit, remarks, np.where(table["chosen"], BLUE, PALE))
     axes.set_xlabel(label)
     chart.explain("Shorter is better, and blue is the one chosen. Each bar is a full run.")
@@ -125,14 +127,15 @@ def _draw_candidates(result: Tuning, x: str, y: str, joined: bool) -> tuple[Char
         number_ticks(axis, whole=column == "local_steps")
     entries: list[tuple[Artist, str]] = []
     ranked = table.sort_values(goal.column(result.objective), kind="stable").groupby("choice", sort=False)
-    for number, (choice, own) in enumerate(ranked):
+    names = plain_names((choice for choice, _ in ranked), 50)
+    for number, (_, own) in enumerate(ranked):
         spots = own.sort_values("local_steps")[[x, y]].to_numpy(dtype=float) / units
         look: Look = {"color": PALE, "marker": ".", "zorder": 1.8}
         if number < len(MARKERS):
             look = {"color": COLOURS[number], "marker": MARKERS[number], "ms": 3.5}
         (line,) = axes.plot(*spots.T, linestyle="-" if joined else "", linewidth=1, **look)
         if number <= len(MARKERS):
-            name = plain(choice, 50) or ("unchanged" if len(ranked) > 1 else "candidates")
+            name = names[number] or ("unchanged" if len(ranked) > 1 else "candidates")
             entries.append((line, "other choices" if number == len(MARKERS) < len(ranked) - 1 else name))
     diamond = BEST | {"marker": "D", "ms": 6.5, "zorder": 5}
     for name, spot, look in zip(("best", "baseline"), sides.to_numpy() / units, (BEST, diamond), strict=True):

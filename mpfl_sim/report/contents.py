@@ -2,22 +2,33 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
+from mpfl_sim.base.errors import listed
 from mpfl_sim.report import choices, convergence, distribution, heatmaps, network, questions, sweeps, timeline
-from mpfl_sim.report.cells import FITTED_HEADINGS, Listing, cell, fitted_players, interval, table, with_intervals
+from mpfl_sim.report.cells import (
+    FITTED_HEADINGS,
+    Listing,
+    cell,
+    fitted_players,
+    interval,
+    table,
+    told_apart,
+    with_intervals,
+)
+from mpfl_sim.report.labels import TAU, key_title, value_texts
 from mpfl_sim.report.names import described_by_name, link_names
-from mpfl_sim.report.points import TAU, Points
+from mpfl_sim.report.points import Points
 from mpfl_sim.report.style import Chart
 from mpfl_sim.results import Result
 from mpfl_sim.results.goal import Goal
 from mpfl_sim.results.mean_curve import timeline_times
 from mpfl_sim.results.stored import Stored
-from mpfl_sim.results.text import amount
+from mpfl_sim.results.text import amount, percentile_name
 from mpfl_sim.studies.calibrate.result import Calibration
 from mpfl_sim.studies.compare.result import Comparison
 from mpfl_sim.studies.solve.result import Solution
@@ -61,9 +72,16 @@ class Contents:
 def _headings(goal: Goal) -> dict[str, str]:
     until = " to ε" if goal.to_epsilon else ""
     costs = {"rounds": "Rounds", "bytes": "Data", "money": "Money", "energy": "Energy"}
-    headings = {goal.time: goal.title, "time_interval": "95% interval"} | goal.spread
+    of = f" of the {percentile_name(goal.percentile)}" if goal.percentile else ""
+    headings = {goal.time: goal.title, "time_interval": f"95% interval{of}"} | goal.spread
     headings |= {goal.column(figure): name + until for figure, name in costs.items()}
     return headings | ({"packets_dropped_to_epsilon": "Packets dropped"} if goal.to_epsilon else _FINAL_ERROR)
+
+
+def _within(key: str) -> str:
+    """Its title, inside a sentence."""
+    title = key_title(key)
+    return title if title[:2].isupper() else title[:1].lower() + title[1:]
 
 
 def _for_people(goal: Goal, rows: pd.DataFrame) -> pd.DataFrame:
@@ -147,16 +165,16 @@ def _sweep(result: Sweep) -> Contents:
     panels = [
         Panel(
             "sweep-" + re.sub(r"\W+", "-", key.name),
-            f"{what} {'against' if key.sizes else 'by'} {key.name}",
+            f"{what} {'against' if key.sizes else 'by'} {_within(key.name)}",
             partial(sweeps.sweep, result, key.name),
         )
         for key in sorted(free, key=lambda key: key.name != TAU)[:_MOST_SWEEP_FIGURES]
     ]
     if len(free) > 1:
-        panels.insert(0, Panel("heatmap", f"{what} over two keys", partial(heatmaps.heatmap, result)))
-    keys = {key: key for key in result.summary["keys"]}
+        panels.insert(0, Panel("heatmap", f"{what} at a glance", partial(heatmaps.heatmap, result)))
+    keys = {key: key_title(key) for key in result.summary["keys"]}
     headings = keys | {"outcome": "Outcome"} | _headings(goal) | _FINAL_ERROR
-    rows = _for_people(goal, results.astype(dict.fromkeys(keys, str)))
+    rows = _for_people(goal, results.assign(**{key: value_texts(key, list(results[key])) for key in keys}))
     long = len(rows) > 100
     rows = rows.sort_values([points.column, "final_error"], kind="stable") if long else rows
     tables = [table("Points, best first" if long else "Points", rows, headings, "results.csv", 100)]
@@ -173,7 +191,8 @@ def _comparison(result: Comparison) -> Contents:
     rows = _for_people(goal, result.ranking)
     headings = {"rank": "Rank", "name": "Scenario", "outcome": "Outcome"} | _headings(goal)
     headings |= {"speedup": "Speed-up", "speedup_interval": "95% interval"} | _STEPS
-    tables = [table("Ranking", rows, headings | {"instances_reached": f"Instances {goal.reached}"}, "ranking.csv", 100)]
+    counts = {"instances_reached": f"Instances {goal.reached}"}
+    tables = [table("Ranking", told_apart(rows, goal.time), headings | counts, "ranking.csv", 100)]
     if result.instances is not None:
         each = _for_people(goal, result.instances).astype({"game_seed": str})
         tables.append(table("Each instance", each, {"game_seed": "game.seed"} | headings, "instances.csv", 100))
@@ -191,6 +210,9 @@ def _tuning(result: Tuning) -> Contents:
     goal = Goal.of(result.summary)
     rows = result.candidates.sort_values(goal.column(result.objective), kind="stable")
     rows = rows.assign(frontier=rows["frontier"].map({True: "yes", False: ""}))
+    arrived, leads = result.best[goal.time] is not None, rows["chosen"].iloc[0]
+    rows = rows.sort_values("chosen", ascending=False, kind="stable")
+    rows["chosen"] = rows["chosen"].map({True: "yes" * arrived, False: ""})
     shown = {goal.time: goal.title, "speedup": "Speed-up"}
     if goal.to_epsilon:
         panels = [
@@ -201,20 +223,29 @@ def _tuning(result: Tuning) -> Contents:
     else:
         panels, title = [Panel("ranking", "The choices, ranked", partial(choices.ranking, result))], "The choices"
         rows["choice"] = rows["choice"].fillna("").replace("", "as it stands")
-    headings = {"choice": "Choice"} | _STEPS | _headings(goal) | {"frontier": "On the frontier"}
-    tables = [table(f"{title}, best first", rows, headings, "candidates.csv")]
-    arrived, fedavg = result.best[goal.time] is not None, goal.is_apart(result.target)
+        rows = told_apart(rows, goal.time)
+    headings = {"chosen": "Chosen", "choice": "Choice"} | _STEPS | _headings(goal) | {"frontier": "On the frontier"}
+    listing = table(f"{title}: the chosen one, and then the best first", rows, headings, "candidates.csv")
+    why = "" if leads or not arrived else "A near tie goes to the smaller τ, and a full run overrules an estimate. "
+    tables = [replace(listing, marked=0 if arrived else None, remark=why + listing.remark)]
     numbers = _numbers(goal, result.best | {"speedup": result.speedup}, shown) if arrived else {}
     status = goal.reached if arrived else result.best["outcome"]
-    return Contents("Tuning", status, [*panels, *_error_panels(result)], tables, fedavg, numbers)
+    return Contents("Tuning", status, [*panels, *_error_panels(result)], tables, goal.is_apart(result.target), numbers)
 
 
 def _solution(result: Solution) -> Contents:
     goal = Goal.of(result.summary)
-    headings = {"setting": result.key, "name": "Variant", "outcome": "Outcome"} | _headings(goal) | _STEPS
-    panels = [Panel("solution", f"{Goal(goal.end).title} against {result.key}", partial(questions.solution, result))]
-    numbers = _numbers(goal, result.summary, {"setting": result.key} | _headings(goal))
-    tables = [table("Runs", _for_people(goal, result.points), headings, "points.csv", 100)]
+    key, found, rows = key_title(result.key), result.summary, _for_people(goal, result.points)
+    judged = result.judged()
+    rows = rows.assign(**judged[[goal.time, "verdict"]], setting=value_texts(result.key, list(rows["setting"])))
+    headings = {"setting": key, "name": "Variant", "outcome": "Outcome", "verdict": "Verdict"}
+    title = f"{Goal(goal.end).title} against {_within(result.key)}"
+    panels = [Panel("solution", title, partial(questions.solution, result))]
+    if found["setting"]:
+        found = found | {"setting": value_texts(result.key, [found["setting"]])[0]}
+        found[goal.time] = found[goal.time] and result.time_text(found[goal.time])
+    numbers = _numbers(goal, found, {"setting": key} | _headings(goal))
+    tables = [table("The values tried", rows, headings | _headings(goal) | _STEPS, "points.csv", 100)]
     return Contents("Solution", result.outcome, panels, tables, goal.is_apart(result.target), numbers)
 
 
@@ -223,6 +254,10 @@ def _upgrades(result: Upgrades) -> Contents:
     headings = {"label": "Upgrade", "count": "Changes", "speedup": "Speed-up", "speedup_interval": "95% interval"}
     headings |= {goal.time: goal.title} | goal.spread
     tables = [table("Upgrades, best first", with_intervals(result.ranking), headings, "ranking.csv", 100)]
+    sets = [row for row in result.summary["upgrades"] if row["count"] > 1]
+    keys = pd.DataFrame({"label": [row["label"] for row in sets], "keys": [listed(row["changes"]) for row in sets]})
+    listing = table("What each set changes", keys, {"label": "Upgrade", "keys": "Keys"}, "ranking.csv", 100)
+    tables.append(replace(listing, remark="ranking.csv has every key, under changes."))
     panels = [Panel("upgrades", "What each upgrade saves", partial(questions.gains, result))]
     status = result.outcome if result.summary[goal.time] is None else goal.reached
     return Contents("Upgrades", status, panels, tables, goal.is_apart(result.target))

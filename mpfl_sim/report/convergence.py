@@ -15,7 +15,7 @@ from mpfl_sim.base.units import short
 from mpfl_sim.report import coinciding
 from mpfl_sim.report.axes import in_units, number_ticks, positive, remark, spread
 from mpfl_sim.report.cells import steps_label
-from mpfl_sim.report.style import GREY, INK, Chart, Look, legend_below, line_look, new_chart, plain, style
+from mpfl_sim.report.style import GREY, INK, Chart, Look, legend_below, line_look, new_chart, plain_names, style
 from mpfl_sim.results import Result
 from mpfl_sim.results.goal import Goal
 from mpfl_sim.results.mean_curve import TINY, drawable, mean_curve
@@ -35,18 +35,20 @@ class _Series:
     trials: int = 1  # behind the curve, where that is known
 
     @property
-    def label(self) -> str:
-        outcome = self.facts.get("outcome")
-        remarks = [outcome] if outcome in ("diverged", "stalled") else []
-        if self.facts.get("target") == "shared model":
-            remarks.append("other target")
-        return plain(self.name, 44) + (f" ({', '.join(remarks)})" if remarks else "")
-
-    @property
     def meaning(self) -> str:
         if percentile := self.goal.percentile:
             return f"{percentile_name(percentile)} of {self.trials:,} timelines"
         return f"mean of {self.trials:,} trials" if self.trials > 1 else "error"
+
+
+def _labels(lines: list[_Series]) -> list[str]:
+    labels, mixed = [], len({line.facts.get("target") for line in lines}) > 1
+    for line, name in zip(lines, plain_names((line.name for line in lines), 44), strict=True):
+        remarks = [outcome] if (outcome := line.facts.get("outcome")) in ("diverged", "stalled") else []
+        if mixed and line.facts.get("target") == "shared model":
+            remarks.append("other target")
+        labels.append(name + (f" ({', '.join(remarks)})" if remarks else ""))
+    return labels
 
 
 def _series(source: Stored | Mapping[Any, Result], column: str) -> list[_Series]:
@@ -106,9 +108,9 @@ def error(source: Stored | Mapping[Any, Result], against: Against = "time", *, l
 
     entries: list[tuple[Line2D, str]] = []
     keys: dict[str, Artist] = {}
-    for number, line in enumerate(lines):
+    for number, (line, name) in enumerate(zip(lines, _labels(lines), strict=True)):
         handle, extras = _draw(axes, line, column, unit, look := line_look(number), alone, band)
-        entries.append((handle, line.meaning if alone else line.label))
+        entries.append((handle, line.meaning if alone else name))
         keys = extras | keys
         if line.goal.to_epsilon and pd.notna(at := line.facts[line.goal.column(against)]):
             axes.plot(at / unit, line.facts["epsilon"], "o", color=look["color"], mec="white", ms=6.5, zorder=5)

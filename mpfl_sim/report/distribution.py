@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from mpfl_sim.base.errors import InputError
 from mpfl_sim.report.axes import in_units, number_ticks, wants_log
-from mpfl_sim.report.style import GREY, Chart, legend_below, line_look, new_chart, plain, style
+from mpfl_sim.report.style import GREY, Chart, legend_below, line_look, new_chart, plain_names, style
 from mpfl_sim.results import Result
 from mpfl_sim.results.goal import Goal
 from mpfl_sim.results.mean_curve import timeline_times
@@ -54,11 +54,12 @@ def distribution(source: Source) -> Chart:
 
     lines: list[tuple[Line2D, str]] = []
     keys: dict[str, Artist] = {}
+    labels = plain_names(table["name"].unique(), 44)
     for number, (name, own) in enumerate(table.groupby("name", sort=False)):
         times, look = np.sort(own["time_s"].dropna()) / unit, line_look(number)
         shares = 100 * np.arange(len(times) + 1) / len(own)
         (line,) = axes.plot([left, *times, right], [*shares, shares[-1]], drawstyle="steps-post", **look)
-        lines.append((line, f"{len(own):,} timelines" if isinstance(source, Result) else plain(name, 44)))
+        lines.append((line, f"{len(own):,} timelines" if isinstance(source, Result) else labels[number]))
         if goal.percentile and (answer := answers.get(name)) is not None:
             axes.plot(answer / unit, goal.percentile, "o", color=look["color"], mec="white", ms=6.5, zorder=5)
     if goal.percentile:

@@ -1,36 +1,44 @@
 """The what-if page. Every number and sentence on it is made here, and its script only chooses among them."""
 
 import math
+import tomllib
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
-from itertools import groupby
+from itertools import groupby, product
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+import tomli_w
 from markupsafe import Markup, escape
 
 from mpfl_sim.base import store
 from mpfl_sim.base.errors import printable
 from mpfl_sim.base.files import expanded
+from mpfl_sim.base.migration import upgrade_scenario
 from mpfl_sim.base.progress import Show, quiet
-from mpfl_sim.base.units import short
+from mpfl_sim.base.units import BitRate, Bytes, Seconds, short
 from mpfl_sim.evaluation.grid import TABLE_KEPT, GridInterrupted
 from mpfl_sim.evaluation.workers import Workers
 from mpfl_sim.report.cells import cell
-from mpfl_sim.report.templating import TEMPLATES
+from mpfl_sim.report.labels import key_title, shortened, sizes_of
+from mpfl_sim.report.templating import TEMPLATES, WHOLE
 from mpfl_sim.results.folder import strict
 from mpfl_sim.results.goal import Goal
 from mpfl_sim.results.gridded import Row
-from mpfl_sim.results.text import duration
+from mpfl_sim.results.text import duration, duration_beside
 from mpfl_sim.scenario.loading import Source
 from mpfl_sim.studies.explore.axes import SCALES, real_text
+from mpfl_sim.studies.explore.commands import in_folder
 from mpfl_sim.studies.explore.result import Exploration, answer, steps_text, trust
 from mpfl_sim.studies.explore.study import explore_grid
 from mpfl_sim.studies.explore.table import leader
 
 PAGE = "explore.html"
 _CLOSE = 1.05
+_BRIEF = 20  # letters of a name in the map
+_LONGEST_ANSWERS = 200  # which the page's head makes room for
+_UNITS = {"": 1, "%": 0.01} | {name: float(n) for kind in (Seconds, Bytes, BitRate) for name, n in kind.units.items()}
 _MISSES = {"pending": "not computed", "failed": "failed"}
 
 
@@ -72,14 +80,18 @@ def explorer_page(result: Exploration) -> str:
     from plotly.offline import get_plotlyjs
 
     summary, data, goal = result.summary, _data(result), Goal.of(result.summary)
+    answers = {(point["answer"], point["caution"]) for point in data["points"]}
+    document = upgrade_scenario(tomllib.loads(result.scenario.text), summary["format"])
     return TEMPLATES.get_template("explore.html").render(
         summary=summary,
         goal=goal,
         data=data,
         home=data["points"][data["home"]],
+        answers=sorted(answers, key=lambda texts: (-len("".join(texts)), texts))[:_LONGEST_ANSWERS],
         trust=trust(summary),
         checks=[_check(goal, check, data) for check in summary["confirmations"]],
-        scenario=result.scenario.text,
+        scenario=tomli_w.dumps(document),
+        inputs=list(result.scenario.files),
         library=Markup(get_plotlyjs()),
         script=Markup(files("mpfl_sim.report").joinpath("templates/explore.js").read_text("utf-8")),
     )
@@ -87,9 +99,9 @@ def explorer_page(result: Exploration) -> str:
 
 def explorer_frame(result: Exploration) -> str:
     """For a notebook. In a frame, neither side's styles and scripts reach the other."""
-    style = "width: 100%; height: 1150px; border: 0"
+    style, allowed = "width: 100%; height: 1150px; border: 0", "allow-scripts allow-downloads"
     page = escape(explorer_page(result))
-    return f'<iframe title="What-if page" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
+    return f'<iframe title="What-if page" sandbox="{allowed}" style="{style}" srcdoc="{page}"></iframe>'
 
 
 def _records(table: Any) -> list[Row]:
@@ -98,33 +110,43 @@ def _records(table: Any) -> list[Row]:
 
 def _data(result: Exploration) -> dict[str, Any]:
     summary, rows = result.summary, _records(result.results)
-    keys, count = summary["keys"], len(summary["variants"])
-    which = itemgetter(*keys, "variant")
+    keys, names = summary["keys"], [printable(name) for name in summary["variants"]]
+    which, place = itemgetter(*keys, "variant"), itemgetter(*keys)
     curves = {name: list(curve) for name, curve in groupby(_records(result.curves), which)}
-    points = [rows[start : start + count] for start in range(0, len(rows), count)]
-    cells = itemgetter(*keys)
+    found = {place(rows[start]): rows[start : start + len(names)] for start in range(0, len(rows), len(names))}
+    grid = {key: _by_size(key, summary["grid"][key]) for key in keys}
+    places = [place(dict(zip(keys, cells, strict=True))) for cells in product(*grid.values())]
     return {
         "searched": (goal := Goal.of(summary)).to_epsilon,
         "title": goal.title,
-        "axes": [_axis(key, summary["grid"][key]) for key in keys],
-        "variants": [printable(name) for name in summary["variants"]],
-        "home": [cells(point[0]) for point in points].index(cells(summary["best"])),
-        "points": [_point(point, [curves.get(which(row), []) for row in point], summary) for point in points],
+        "axes": [_axis(key, cells, summary["format"]) for key, cells in grid.items()],
+        "variants": names,
+        "brief": shortened(names, _BRIEF),
+        "units": _UNITS,
+        "whole": WHOLE,
+        "home": places.index(place(summary["best"])),
+        "points": [_point(found[at], [curves.get(which(row), []) for row in found[at]], summary) for at in places],
     }
 
 
+def _by_size(key: str, cells: list[Any]) -> list[Any]:
+    sizes = sizes_of(key, cells)
+    return sorted(cells, key=dict(zip(cells, sizes, strict=True)).__getitem__) if sizes else cells
+
+
 def _text(value: Any) -> str:
-    return printable(value) if isinstance(value, str) else f"{value:.12g}"
+    return printable(value) if isinstance(value, str) else f"{value:.15g}"
 
 
-def _axis(key: str, values: list[Any]) -> dict[str, Any]:
-    texts = [_text(value) for value in values]
+def _axis(key: str, values: list[Any], format: int) -> dict[str, Any]:
+    texts, title = [_text(value) for value in values], SCALES[key][0] if key in SCALES else key_title(key)
     return {
         "key": key,
-        "title": SCALES[key][0] if key in SCALES else printable(key),
+        "title": "All rates, with the players' shown" if key == "scale.bandwidth" and format < 3 else title,
         "values": texts,
+        "brief": shortened(texts, _BRIEF),
         "factor": key in SCALES,
-        "ordered": all(text[:1].isdigit() for text in texts),
+        "ordered": bool(sizes_of(key, values)),
     }
 
 
@@ -133,13 +155,18 @@ def _point(rows: list[Row], curves: list[list[Row]], summary: dict[str, Any]) ->
     best, goal = leader(rows), Goal.of(summary)
     order = sorted(range(len(rows)), key=lambda k: (rows[k]["rank"] or math.inf, rows[k][goal.time] is None))
     close = [f'"{printable(row["variant"])}"' for row in rows if row is not best and _close(goal, row, best)]
+    times = [row[goal.time] for row in rows]
+    shown = [_row(goal, *pair, summary["warnings"], times) for pair in zip(rows, curves, strict=True)]
+    cautions = [f"Too close to call against {', '.join(close)}."] * bool(close)
+    cautions += ["Mind the note under the map."] * bool(shown[rows.index(best)]["notes"])
     return {
         "answer": answer(goal, best, len(rows) > 1),
-        "tie": f"Too close to call against {', '.join(close)}." if close else "",
+        "caution": " ".join(cautions),
+        "tied": bool(close),
         "leader": rows.index(best),
         "order": order,
-        "labels": [real_text(key, rows[0]) if key in SCALES else _text(rows[0][key]) for key in summary["keys"]],
-        "rows": [_row(goal, *pair, summary["warnings"]) for pair in zip(rows, curves, strict=True)],
+        "labels": [real_text(key, rows) if key in SCALES else _text(rows[0][key]) for key in summary["keys"]],
+        "rows": shown,
     }
 
 
@@ -163,7 +190,7 @@ def _brief(seconds: float) -> str:
     return duration(seconds) if seconds < 1 else f"{short(seconds / size)} {unit}"
 
 
-def _row(goal: Goal, row: Row, curve: list[Row], everywhere: list[str]) -> dict[str, Any]:
+def _row(goal: Goal, row: Row, curve: list[Row], everywhere: list[str], rivals: list[float | None]) -> dict[str, Any]:
     warnings = row["warnings"] or ""
     for text in everywhere:
         warnings = warnings.replace(text, "")
@@ -175,7 +202,7 @@ def _row(goal: Goal, row: Row, curve: list[Row], everywhere: list[str]) -> dict[
         "ranked": bool(row["rank"]),
         "warned": bool(warnings.strip()),
         "notes": [printable(text) for text in notes if text],
-        "command": printable(row["command"] or ""),
+        "command": printable(in_folder(row["command"])) if row["command"] else "",
         "curve": [
             [item["local_steps"], time, f"{steps_text(item)}: {duration(time)}"]
             for item in curve
@@ -192,10 +219,11 @@ def _row(goal: Goal, row: Row, curve: list[Row], everywhere: list[str]) -> dict[
     return shown | {
         "estimate": bool(about),
         "time": about + duration(row[goal.time]),
+        "ranked_time": about + duration_beside(row[goal.time], [] if about else rivals),
         "brief": about + _brief(row[goal.time]),
         "interval": low != high
         and low
-        and f"95%: {duration(low)} {'or more' if high is None else f'to {duration(high)}'}",
+        and f"95% interval: {duration(low)} {'or more' if high is None else f'to {duration(high)}'}",
         "tau": row["local_steps"],
         "steps": f"{row['local_steps']:,.0f}" if row["local_steps"] else "its own",
         "step": cell("step_size", row["step_size"]),

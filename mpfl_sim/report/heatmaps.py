@@ -16,7 +16,8 @@ from matplotlib.transforms import Affine2D
 from mpfl_sim.base.errors import InputError
 from mpfl_sim.base.units import short
 from mpfl_sim.report.axes import in_units, number_ticks, text_ticks, wants_log
-from mpfl_sim.report.points import GAPS, TAU, Key, Points, best_of_each, lowest
+from mpfl_sim.report.labels import TAU
+from mpfl_sim.report.points import GAPS, Key, Points, best_of_each, lowest
 from mpfl_sim.report.style import (
     BEST,
     FAINT,
@@ -26,7 +27,6 @@ from mpfl_sim.report.style import (
     RED,
     SHADES,
     SMALL,
-    WIDTH,
     Chart,
     Look,
     legend_below,
@@ -89,7 +89,7 @@ def heatmap(
     chart, axes = new_chart()
     if numbered:  # the figure grows to give each cell room for its text
         width, height = 1.7 + _CELL_WIDTH * columns, 1.0 + _LINE_HEIGHT * (2.3 + named) * rows
-        chart.set_size_inches(max(WIDTH, width), max(HEIGHT, height))
+        chart.set_size_inches(max(chart.get_figwidth(), width), max(HEIGHT, height))
     axes.set(title=title, xlabel=across.title, ylabel=up.title)
     axes.grid(False)
     mesh = _draw_values(chart, axes, cells, (rows, columns), points)

@@ -17,7 +17,19 @@ from mpfl_sim.base.errors import InputError, counted
 from mpfl_sim.base.units import BitRate, Bytes
 from mpfl_sim.report.axes import in_units, labelled_bars, number_ticks, place_labels, wants_log
 from mpfl_sim.report.names import link_names, node_names
-from mpfl_sim.report.style import BLUE, FAINT, INK, PALE, RED, SHADES, WIDTH, Chart, Look, plain, style
+from mpfl_sim.report.style import (
+    BLUE,
+    FAINT,
+    INK,
+    PALE,
+    RED,
+    SHADES,
+    Chart,
+    Look,
+    blank_chart,
+    plain_names,
+    style,
+)
 from mpfl_sim.report.timeline import accounts, some_players
 from mpfl_sim.results import Result
 
@@ -57,16 +69,20 @@ def _untangled(graph: nx.Graph) -> Places:
 
 
 def _names(result: Result, players: pd.DataFrame) -> dict[str, str]:
-    names = node_names(result)
-    return {node: plain(names[node]) for node in players["player"].map("player {}".format)}
+    nodes = players["player"].map("player {}".format)
+    return dict(zip(nodes, plain_names(nodes.map(node_names(result))), strict=True))
 
 
-def _site_label(site: str, players: pd.DataFrame) -> str:
+def _site_names(graph: nx.Graph) -> dict[str, str]:
+    return dict(zip(graph, plain_names(graph), strict=True))
+
+
+def _site_label(label: str, site: str, players: pd.DataFrame) -> str:
     """With the names of its players where they have them and are few, or else with their count."""
     if len(players) <= _MOST_AT_SITE and (players["name"] != players["player"].map("player {}".format)).all():
-        names = [plain(name, 16) for name in players["name"] if name != site]
-        return f"{plain(site)}\n{', '.join(names)}" if names else plain(site)
-    return f"{plain(site)} ({len(players):,} players)" if len(players) > 1 else plain(site)
+        names = plain_names((name for name in players["name"] if name != site), 16)
+        return f"{label}\n{', '.join(names)}" if names else label
+    return f"{label} ({len(players):,} players)" if len(players) > 1 else label
 
 
 def _star(result: Result, links: pd.DataFrame) -> _Picture:
@@ -122,7 +138,8 @@ def _map(result: Result, links: pd.DataFrame) -> _Picture:
     regional = _regional_sites(result, links).values()
     graph = _graph(links[links["kind"] == "core"], [*counts.index, *filter(None, [server]), *regional])
     at_site = result.players.groupby("site")
-    players = {site: _site_label(site, at_site.get_group(site)) for site in counts.index}
+    names = _site_names(graph)
+    players = {site: _site_label(names[site], site, at_site.get_group(site)) for site in counts.index}
     graph = graph.subgraph(set().union(*(part for part in nx.connected_components(graph) if part & players.keys())))
     graph = _graph(nx.to_pandas_edgelist(graph).reindex(columns=["source", "target", "bytes"]), sorted(graph))
     sites = [] if result.sites is None else result.sites.dropna().itertuples()
@@ -171,11 +188,12 @@ def network(result: Result, *, peers: bool = False) -> Chart:
     picture = (_map if on_map else _peers if result.graph else _tree if "region" in result.players else _star)(
         result, links
     )
+    names = _site_names(picture.graph)
     if on_map:
-        picture = replace(picture, regions={site: plain(site) for site in _regional_sites(result, links).values()})
+        picture = replace(picture, regions={site: names[site] for site in _regional_sites(result, links).values()})
     busiest = busiest_links(links.assign(link=link_names(result))).head(0 if peers else _MOST_BARS)
     heights = [3.1, 0.3 * len(busiest)] if len(busiest) else [3.1]
-    chart = Chart(figsize=(WIDTH, sum(heights) + (0.6 if len(busiest) else 0)))
+    chart = blank_chart(sum(heights) + (0.6 if len(busiest) else 0))
     grid = chart.add_gridspec(len(heights), 1, height_ratios=heights)
     axes = chart.add_subplot(grid[0])
     chart.caption = f"{picture.caption} Loads are {period}.{_draw_edges(chart, axes, picture)}"
@@ -186,12 +204,12 @@ def network(result: Result, *, peers: bool = False) -> Chart:
     chart.legend(
         *zip(*keys, strict=True), loc="outside upper center", ncols=2 if len(keys) > 3 else 3, handletextpad=0.1
     )
-    labels = {picture.server: plain(picture.server)} if picture.server else {}
+    labels = {picture.server: names[picture.server]} if picture.server else {}
     labels |= picture.regions
     if on_map or len(picture.players) <= _MOST_LABELS:
         labels |= picture.players
     if on_map and len(picture.graph) <= _MOST_LABELS:
-        labels |= {site: plain(site) for site in picture.graph if site not in labels}
+        labels |= {site: names[site] for site in picture.graph if site not in labels}
     edges = list(picture.graph.edges) if picture.graph.size() <= 3 * _MOST_LABELS else []
     named = [(text, picture.places[node]) for node, text in labels.items()][:_MOST_LABELS]
     place_labels(axes, named, [(picture.places[a], picture.places[b]) for a, b in edges])
@@ -261,7 +279,7 @@ def _draw_busiest(axes: Axes, links: pd.DataFrame) -> None:
     unit, label = (0.01, "Share of capacity used (%)") if limited else in_units("bytes", links["bytes"], "Data carried")
     remarks = [f"{Bytes(row.bytes).human()}, {BitRate(row.capacity_bps).human()}" for row in links.itertuples()]
     lengths = links["utilisation" if limited else "bytes"] / unit
-    labelled_bars(axes, [plain(name, 38) for name in links["link"]], lengths, remarks, BLUE)
+    labelled_bars(axes, plain_names(links["link"], 38), lengths, remarks, BLUE)
     axes.set_xlabel(label)
     if limited and lengths.max() > 5:
         axes.set_xlim(0, max(100, lengths.max()))

@@ -1,6 +1,7 @@
 """A result as HTML: the page that `report` writes, and the fragment that a notebook shows."""
 
 import base64
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,16 +10,19 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from matplotlib.text import Text
 
 from mpfl_sim.base import store
 from mpfl_sim.base.errors import InputError, printable, quoted
 from mpfl_sim.report.contents import KINDS, Panel
 from mpfl_sim.report.explorer import explorer_frame, explorer_page
-from mpfl_sim.report.style import Chart, encode
+from mpfl_sim.report.style import Chart, encode, for_page
 from mpfl_sim.report.templating import TEMPLATES
 from mpfl_sim.results.goal import Goal
 from mpfl_sim.results.stored import Stored
 from mpfl_sim.studies.explore.result import Exploration
+
+_LEAST_LETTER = 11  # pixels
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,14 @@ class _Drawn:
     panel: Panel
     chart: Chart | None
     caption: str  # or why there is no chart
+
+    @property
+    def least_width(self) -> int:
+        """In pixels, at which its smallest letters can be read. On a narrower screen it scrolls."""
+        if not self.chart:
+            return 0
+        points = min((float(text.get_fontsize()) for text in self.chart.findobj(Text) if text.get_text()), default=9)
+        return math.ceil(72 * self.chart.get_figwidth() * _LEAST_LETTER / points)
 
     @property
     def address(self) -> str:
@@ -89,10 +101,13 @@ def write_report(folder: Path, formats: Sequence[str] = ()) -> tuple[Path, list[
             store.check_copies(folder / name)
         if isinstance(result, Exploration) and formats:
             raise InputError("the browser draws this page's charts. Leave it out, or plot results.csv.", "--figures")
-        page, drawn = (explorer_page(result), []) if isinstance(result, Exploration) else _render("report.html", result)
+        with for_page():
+            page, drawn = (
+                (explorer_page(result), []) if isinstance(result, Exploration) else _render("report.html", result)
+            )
         files = {
             f"{store.FIGURES}{figure.panel.name}.{format}": encode(figure.chart, format)
-            for figure in drawn
+            for figure in (_draw(shown.panel) for shown in drawn if formats)
             for format in formats
             if figure.chart
         }

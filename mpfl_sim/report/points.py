@@ -1,56 +1,36 @@
 """A sweep's points as its figures need them: keys in order, one value a point, and slices of the grid."""
 
-import re
-import textwrap
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mpfl_sim.base.errors import InputError, printable, quoted, suggest
-from mpfl_sim.base.units import BitRate, Bytes, Seconds
-from mpfl_sim.report.style import plain
+from mpfl_sim.report.labels import key_title, sizes_of, value_texts
+from mpfl_sim.report.style import PAGE_WIDTH, plain, plain_names, wrapped
 from mpfl_sim.results.goal import Goal
 from mpfl_sim.studies.sweep.result import Sweep
 
-TAU = "algorithm.local_steps"
 # Why a point has no value.
 GAPS = ("missed ε", "stalled", "error grew", "diverged", "failed", "pending")
-_SYMBOLS = {TAU: "Local steps τ", "algorithm.step_size": "Step size γ", "stop.epsilon": "ε", "variant": "Variant"}
-
-_NAMING = re.compile(r"(^variant|\bsite|\bname)(\[\d+\])?$")  # such a key's values are names, even "0" and "1"
-
-
-def _numbers(cells: Sequence[Any]) -> list[float] | None:
-    """The cells' sizes, if they are all numbers or all quantities of one kind."""
-    for read in (float, Seconds.parse, Bytes.parse, BitRate.parse):
-        with suppress(ValueError):
-            return [float(read(cell)) for cell in cells]
-    return None
 
 
 class Key:
     """A varied key. Its `cells` go by size where they have one, and otherwise as the user listed them."""
 
     def __init__(self, name: str, column: "pd.Series", targets: "pd.Series") -> None:
-        self.name, self.title = name, _SYMBOLS.get(name) or plain(name, 40)
+        self.name, self.title = name, plain(key_title(name), 40)
         self.cells = list(dict.fromkeys(column))
         of_game, of_fedavg = (set(column[targets == target]) for target in ("equilibrium", "shared model"))
         self._apart = of_fedavg - of_game if of_game else set()
-        named = _NAMING.search(name) or any(isinstance(cell, bool | np.bool_) for cell in self.cells)
-        self.sizes = None if named else _numbers(self.cells)
+        self.sizes = sizes_of(name, self.cells)
         if self.sizes:
             self.cells = [self.cells[place] for place in np.argsort(self.sizes, kind="stable")]
             self.sizes.sort()
 
     def labels(self, most: int = 24) -> list[str]:
-        """Cut to that length, or to up to twice that where two would then read alike."""
-        for length in range(most, 2 * most + 1):
-            texts = [plain(f"{cell:.4g}" if isinstance(cell, float) else cell, length) for cell in self.cells]
-            if len(set(texts)) == len(texts):
-                break
+        texts = plain_names(value_texts(self.name, self.cells), most)
         pairs = zip(self.cells, texts, strict=True)
         return [f"{text} (other target)" if cell in self._apart else text for cell, text in pairs]
 
@@ -60,7 +40,7 @@ class Key:
     def find(self, wanted: Any) -> Any:
         """The cell that `wanted` stands for: "0.1 s" finds "100 ms"."""
         for cell in self.cells:
-            sizes = self.sizes and _numbers([cell, wanted])
+            sizes = self.sizes and sizes_of(self.name, [cell, wanted])
             if str(cell) == str(wanted) or (sizes and sizes[0] == sizes[1]):
                 return cell
         choices = suggest(str(wanted), map(str, self.cells))
@@ -117,8 +97,11 @@ class Points:
         for key in self.free:
             if key not in keys:
                 self._hold(key.name, anchor[key.name])
-        held = ", ".join(f"{plain(name, 30)} = {plain(cell)}".replace(" ", "\xa0") for name, cell in self._held.items())
-        return textwrap.fill(f"At {held}", 58) if held else ""
+        held = []
+        for name, cell in self._held.items():
+            key = self.keys[name]
+            held.append(f"{key.title}: {key.labels()[key.cells.index(cell)]}".replace(" ", "\xa0"))
+        return wrapped("; ".join(held), PAGE_WIDTH - 0.7)
 
 
 def best_of_each(table: pd.DataFrame, keys: Sequence[Key]) -> pd.DataFrame:

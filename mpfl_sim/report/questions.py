@@ -5,6 +5,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from mpfl_sim.report.axes import in_units, labelled_bars, number_ticks, positive, remark, wants_log
+from mpfl_sim.report.labels import key_title, value_texts
 from mpfl_sim.report.style import (
     BEST,
     BLUE,
@@ -19,6 +20,7 @@ from mpfl_sim.report.style import (
     legend_below,
     new_chart,
     plain,
+    plain_names,
     style,
 )
 from mpfl_sim.results.goal import Goal
@@ -45,21 +47,23 @@ def solution(result: Solution) -> Chart:
     """The time at each value tried, against the target or the other variant."""
     points, target, goal = result.points, result.target_s, Goal.of(result.summary)
     chart, axes = new_chart(3.2)
-    x = _set_axis(axes, "x", _SUFFIXES[result.unit], points["value"], plain(result.key, 50))
+    x = _set_axis(axes, "x", _SUFFIXES[result.unit], points["value"], plain(key_title(result.key), 50))
     y = _set_axis(axes, "y", goal.time, [*points[goal.time], target or np.nan], goal.title)
     entries: list[tuple[Artist, str]] = []
-    for number, name in enumerate(result.variants or ["runs"]):
+    names = result.variants or ["runs"]
+    for number, (name, label) in enumerate(zip(names, plain_names(names), strict=True)):
         own = points[points["name"] == name] if result.variants else points
         times, colour = own[goal.time].to_numpy(float), COLOURS[number]
-        entries.append((axes.plot(own["value"] / x, times / y, color=colour, marker=MARKERS[number])[0], plain(name)))
+        entries.append((axes.plot(own["value"] / x, times / y, color=colour, marker=MARKERS[number])[0], label))
         if len(missed := own["value"][np.isnan(times)] / x):
             top = {"transform": axes.get_xaxis_transform(), "clip_on": False}
             mark = axes.plot(missed, np.ones(len(missed)), "x", color=colour, **top)[0]  # type: ignore[arg-type]
-            entries.append((mark, f"{plain(name)}: {goal.missed}" if result.variants else goal.missed))
+            entries.append((mark, f"{label}: {goal.missed}" if result.variants else goal.missed))
     if target:
         entries.append((axes.axhline(target / y, color=GREY, linestyle="--", linewidth=1), "target"))
     if result.outcome == "found" and result.summary[goal.time] is not None:
-        entries.append((axes.plot(result.value / x, result.summary[goal.time] / y, **BEST)[0], plain(result.setting)))
+        (star,) = axes.plot(result.value / x, result.summary[goal.time] / y, **BEST)
+        entries.append((star, plain(*value_texts(result.key, [result.setting]))))
     if result.value_ci:
         ends = [edge if end is None else end for end, edge in zip(result.value_ci, result.between, strict=True)]
         entries.append((axes.axvspan(ends[0] / x, ends[1] / x, color=FAINT, zorder=0), "95% interval"))
@@ -83,7 +87,7 @@ def gains(result: Upgrades) -> Chart:
     saved, low, high = 100 * (1 - 1 / speedups)
     colours = [PALE if not is_clear(row) else BLUE if row["count"] == 1 else ORANGE for row in rows]
     remarks = [speedup_text(goal, row).partition(" (")[0] for row in rows]
-    labelled_bars(axes, [plain(row["label"], 78) for row in rows], saved, remarks, colours)
+    labelled_bars(axes, plain_names((row["label"] for row in rows), 130), saved, remarks, colours)
     axes.hlines(range(len(rows)), low, high, color=INK, linewidth=1)
     ends = np.nan_to_num([saved, low, high])
     axes.set(
@@ -127,8 +131,9 @@ def transfers(result: Calibration) -> Chart:
     x, x_label = in_units("bytes", table["bytes"], "Message size", log=True)
     y, y_label = in_units("logged_s", table["logged_s"], "Time", log=True)
     entries: dict[str, Artist] = {}
+    worst = worst.assign(name=plain_names(worst["name"], 20))
     for place, player in enumerate(worst.sort_values("player").itertuples(), 1):
-        axes = chart.add_subplot(rows, min(len(worst), 2), place, xscale="log", yscale="log", title=plain(player.name))
+        axes = chart.add_subplot(rows, min(len(worst), 2), place, xscale="log", yscale="log", title=player.name)
         for kind, own in table[table["player"] == player.player].groupby("kind"):
             (marker, colour), sizes = _KINDS[kind], own["bytes"] / x
             logged = axes.plot(sizes, own["logged_s"] / y, marker, color=colour, ms=6, mfc="none")

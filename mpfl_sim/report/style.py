@@ -2,8 +2,10 @@
 
 import io
 import math
-from collections.abc import Iterator, Sequence
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import matplotlib.style
@@ -15,6 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from mpfl_sim.base.errors import printable
+from mpfl_sim.report.labels import shortened
 
 Look = dict[str, Any]  # keyword arguments that say how matplotlib draws something
 
@@ -26,8 +29,9 @@ MARKERS = "osD^vP"  # six against seven colours, so that a pair repeats only aft
 SHADES = ListedColormap(colormaps["viridis_r"](range(20, 256)))
 STATE_COLOURS = {"compute": BLUE, "send": ORANGE, "receive": SKY, "wait": FAINT}
 BEST: Look = {"marker": "*", "ms": 12, "mfc": "white", "mec": INK, "linestyle": "", "zorder": 6}
-# Inches. It fits a paper's text block, and its letters can be read on a phone.
-WIDTH, HEIGHT = 5.0, 3.5
+# Inches. A figure fits a paper's text block. On a page it is narrower, so that its letters can be read on a phone.
+WIDTH, PAGE_WIDTH, HEIGHT = 5.0, 3.69, 3.5
+_WIDTH = ContextVar("width", default=WIDTH)
 SMALL = 8.0
 _DASHES = ("-", (0, (5, 1.5)), (0, (3, 1, 1, 1)))
 
@@ -78,6 +82,19 @@ def style() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def for_page() -> Iterator[None]:
+    token = _WIDTH.set(PAGE_WIDTH)
+    try:
+        yield
+    finally:
+        _WIDTH.reset(token)
+
+
+def blank_chart(height: float) -> "Chart":
+    return Chart(figsize=(_WIDTH.get(), height))
+
+
 class Chart(Figure):
     """Matplotlib reads some settings only when it draws ticks or writes a file, so those steps are styled too."""
 
@@ -107,7 +124,7 @@ def encode(figure: Figure, format: str, **options: Any) -> bytes:
 
 
 def new_chart(height: float = HEIGHT) -> tuple[Chart, Axes]:
-    chart = Chart(figsize=(WIDTH, height))
+    chart = blank_chart(height)
     return chart, chart.add_subplot()
 
 
@@ -115,20 +132,28 @@ def line_look(number: int) -> Look:
     return {"color": COLOURS[number % len(COLOURS)], "linestyle": _DASHES[number // len(COLOURS) % len(_DASHES)]}
 
 
-def plain(value: object, most: int = 24) -> str:
-    """A user's text, never read as mathtext. A long one loses its middle, as names tend to differ at the end."""
-    text = printable(str(value))
-    if len(text) > most:
-        text = f"{text[: most - 1 - most // 2]}…{text[-(most // 2) :]}"
+def plain_names(values: Iterable[object], most: int = 24) -> list[str]:
+    """Users' texts, never read as mathtext. Long ones are cut, but never so that two read alike."""
+    texts = shortened([printable(str(value)) for value in values], most)
     # Legends skip a label that starts with an underscore.
-    return (f" {text}" if text.startswith("_") else text).replace("$", r"\$")
+    return [(f" {text}" if text.startswith("_") else text).replace("$", r"\$") for text in texts]
+
+
+def plain(value: object, most: int = 24) -> str:
+    return plain_names([value], most)[0]
+
+
+def wrapped(text: str, inches: float) -> str:
+    """In lines of small letters that fit so many inches."""
+    return textwrap.fill(text, max(int(15.2 * inches), 12), break_on_hyphens=False)
 
 
 def legend_below(chart: Chart, entries: Sequence[tuple[Artist, str]], title: str | None = None) -> None:
     """Outside the axes it hides no data, and the figure grows to hold it."""
     if not entries:
         return
-    count = len(entries)
+    count, room = len(entries), chart.get_figwidth() - 0.4
+    entries, title = [(handle, wrapped(text, room)) for handle, text in entries], title and wrapped(title, room)
     for columns in sorted({math.ceil(count / rows) for rows in range(math.ceil(count / 8), count + 1)}, reverse=True):
         by_rows = (entry for column in range(columns) for entry in entries[column::columns])  # legends fill by columns
         handles, labels = zip(*by_rows, strict=True)

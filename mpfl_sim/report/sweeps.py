@@ -23,7 +23,8 @@ from mpfl_sim.report.axes import (
     wants_log,
 )
 from mpfl_sim.report.cells import cell
-from mpfl_sim.report.points import GAPS, TAU, Key, Points, best_of_each, lowest
+from mpfl_sim.report.labels import TAU
+from mpfl_sim.report.points import GAPS, Key, Points, best_of_each, lowest
 from mpfl_sim.report.style import (
     BEST,
     BLUE,
@@ -32,14 +33,15 @@ from mpfl_sim.report.style import (
     PALE,
     SHADES,
     SMALL,
-    WIDTH,
     Chart,
     Look,
+    blank_chart,
     legend_below,
     new_chart,
     style,
 )
 from mpfl_sim.results.goal import Goal
+from mpfl_sim.results.text import duration_beside
 from mpfl_sim.studies.sweep.result import Sweep
 
 _MOST_KEYS_IN_LEGEND, _MOST_BARS = 14, 25
@@ -72,15 +74,16 @@ def _bars(points: Points, across: Key) -> Chart:
     labels = across.labels(34)
     steps = [f", τ = {best}" for best in np.array(tau.labels(8))[tau.places(shown)]] if tau else [""] * len(shown)
     remarks = [
-        points.said(gap) or cell(points.column, value) + best
+        points.said(gap)
+        or (duration_beside(value, shown["value"]) if points.timed else cell(points.column, value)) + best
         for gap, value, best in zip(shown["gap"], shown["value"], steps, strict=True)
     ]
     unit, label = in_units(points.column, shown["value"], points.title)
     lengths = shown["value"].to_numpy() / unit
     chart, axes = new_chart(1.0 + 0.36 * len(shown) + 0.15 * len(title.splitlines()))
     names = [labels[place] for place in across.places(shown)]
-    labelled_bars(axes, names, lengths, remarks, np.where(shown["apart"], PALE, BLUE))
     axes.set(title=title, xlabel=label, ylabel=across.title)
+    labelled_bars(axes, names, lengths, remarks, np.where(shown["apart"], PALE, BLUE))
     low = high = lengths
     if points.timed:
         low, high = (shown[end].to_numpy(dtype=float) / unit for end in points.goal.ends)
@@ -99,7 +102,7 @@ def _lines(points: Points, across: Key) -> Chart:
     title, table = points.keep([across, *others]), points.table
     gaps = [gap for gap in GAPS if (table["gap"] == gap).any()]
     heights = [0.17 * len(gaps) + 0.05, 2.6] if gaps else [2.6]
-    chart = Chart(figsize=(WIDTH, sum(heights) + 0.6))
+    chart = blank_chart(sum(heights) + 0.6)
     panels = chart.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
     axes, strip = panels[-1], panels[0]
     strip.set_title(title)
@@ -191,6 +194,7 @@ def _key_axis(axes: Axes, key: Key) -> np.ndarray:
     axes.set_xlim(*(np.exp(limits) if log else limits))
     if to_scale and len(places) > 10 and not isinstance(key.cells[0], str):
         number_ticks(axes.xaxis, whole=isinstance(key.cells[0], int))
+        axes.set_xlabel(key.title + " (×)" * key.name.startswith("scale."))
     else:
         text_ticks(axes, places, key.labels(20))
     return places

@@ -12,7 +12,7 @@ from mpfl_sim.base.errors import InputError
 from mpfl_sim.evaluation.evaluator import Evaluator
 from mpfl_sim.report.axes import in_units, number_ticks, remark
 from mpfl_sim.report.names import node_names, player_names
-from mpfl_sim.report.style import GREY, SMALL, STATE_COLOURS, Chart, legend_below, new_chart, plain, style
+from mpfl_sim.report.style import GREY, SMALL, STATE_COLOURS, Chart, legend_below, new_chart, plain_names, style
 from mpfl_sim.results import Result
 from mpfl_sim.results.chrome_trace import by_node
 from mpfl_sim.scenario.loading import read
@@ -35,7 +35,7 @@ def accounts(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
 
 def _rows_chart(names: "pd.Series | list[str]") -> tuple[Chart, Axes]:
     chart, axes = new_chart(max(2.2, 1.0 + 0.17 * len(names)))
-    axes.set_yticks(range(len(names)), [plain(name, 26) for name in names], size=SMALL)
+    axes.set_yticks(range(len(names)), plain_names(names, 26), size=SMALL)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.grid(False)
@@ -71,7 +71,11 @@ def time_split(result: Result) -> Chart:
     if not ends.any():
         remark(axes, "The run took no time.")
     _state_legend(chart)
-    chart.caption = f"Each player's time {period}. Sending and receiving include latency. Time offline is waiting."
+    chart.explain(
+        f"Each player's own time {period}{', as a mean over the trials' if len(result.trials) > 1 else ''}.",
+        "The critical path has other shares, as it follows whichever player each round waited for.",
+        "Sending and receiving include latency. Time offline is waiting.",
+    )
     if result.overlap:
         chart.caption += " What overlaps with computing counts as computing."
     return chart

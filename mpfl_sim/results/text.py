@@ -1,7 +1,8 @@
 """A run's summary in sentences, with the answer first."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 from mpfl_sim.base.errors import counted, name_players, printable
@@ -10,6 +11,27 @@ from mpfl_sim.base.units import Bytes, Seconds, short
 
 def duration(seconds: float | None) -> str:
     return "unknown" if seconds is None else Seconds(seconds).human()
+
+
+def exact_duration(seconds: float, digits: int = 12) -> str:
+    rest, parts = Decimal(f"{seconds:.{digits}g}"), []
+    if rest < 60:
+        return str(Seconds(rest))
+    for unit in ("d", "h", "min"):
+        whole, rest = divmod(rest, Seconds.units[unit])
+        parts += [f"{int(whole):,} {unit}"] * bool(whole)
+    return " ".join(parts + [f"{rest.normalize():f} s"] * bool(rest))
+
+
+def duration_beside(seconds: float, others: Iterable[float | None]) -> str:
+    """With more digits, where it would otherwise read like one of the others that it differs from."""
+    rivals = [other for other in others if other and math.isfinite(other) and duration(other) == duration(seconds)]
+    if not (rivals := [other for other in rivals if not math.isclose(other, seconds)]):
+        return duration(seconds)
+    digits = max(4, len(f"{seconds:.0f}"))
+    while exact_duration(seconds, digits) in (exact_duration(other, digits) for other in rivals):
+        digits += 1
+    return exact_duration(seconds, digits)
 
 
 def amount(money: float, currency: str | None) -> str:
@@ -86,7 +108,7 @@ def details(summary: dict[str, Any]) -> list[str]:
         lines.append(f"The interval has no upper end, as the error stayed close to ε. Raise {key}, or lower the step.")
     shares = sorted(summary["time_split"].items(), key=lambda item: -item[1])
     if parts := [f"{part} {share:.0%}" for part, share in shares if share >= 0.005]:
-        lines.append(f"Time went to: {', '.join(parts)}.")
+        lines.append(f"Time went to: {', '.join(parts)}, along the critical path.")
     lines += [_bottleneck(summary), _packets(summary)]
     if summary["staleness_max"]:
         lines.append(f"Staleness: mean {summary['staleness_mean']:.3g} rounds, at most {summary['staleness_max']:,}.")

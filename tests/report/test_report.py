@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 import shutil
 import xml.etree.ElementTree as ET
 from dataclasses import replace
@@ -26,7 +27,7 @@ class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
         self.elements, self.pieces = [], []
-        self.feed(html)
+        self.feed(re.sub(r'<span class="whole">(.*?)</span>', r"\1", html))
         self.text = " ".join(text for _, text in self.pieces)
 
     def handle_starttag(self, tag, attributes):

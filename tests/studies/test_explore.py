@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+from contextlib import chdir
 
 import pandas as pd
 import pytest
@@ -42,8 +43,9 @@ def write(tmp_path):
     return write
 
 
-def rerun(command, *more):
-    return cli(*shlex.split(command)[1:], *more, "--json").json()
+def rerun(command):
+    with chdir("out"):
+        return cli(*shlex.split(command)[1:], "--json").json()
 
 
 def test_the_default_grid_by_arithmetic(write):
@@ -81,7 +83,7 @@ def test_no_other_local_steps_do_better_and_the_baseline_is_tuned(write):
 )
 def test_without_a_sure_forecast_a_row_is_its_commands_run(write, changes):
     name = write(f'variants = {{ "it\'s $1" = {{ {changes} }} }}')
-    result = mpfl_sim.explore(name, grid=TWO, overrides={"players.downlink": "1 Gbit/s"})
+    result = mpfl_sim.explore(name, "out", grid=TWO, overrides={"players.downlink": "1 Gbit/s"})
     for row in result.results.itertuples():
         run = rerun(row.command)
         assert row.method == "simulation" and (run["local_steps"], run["step_size"]) == (row.local_steps, row.step_size)
@@ -107,7 +109,7 @@ def test_a_point_does_not_depend_on_those_before_it(write):
 
 def test_tcp_is_timed_by_the_transport(write):
     sets = {"network.transport": "tcp", "players.action_size": "100 kB", "players.uplink_queue": 5}
-    row = mpfl_sim.explore(write(), grid={LATENCY: [3]}, overrides=sets).results.iloc[0]
+    row = mpfl_sim.explore(write(), "out", grid={LATENCY: [3]}, overrides=sets).results.iloc[0]
     run = rerun(row.command)
     assert row.time_to_epsilon_s == approx(run["time_to_epsilon_s"])
     assert pd.isna(row.warnings) and run["warnings"] == []
@@ -153,6 +155,17 @@ def test_a_scenario_from_python_is_rerun_from_the_folder(write):
     assert result.results.method.tolist() == ["forecast", "simulation"]
     for row in result.results.itertuples():
         assert rerun(row.command)["time_to_epsilon_s"] == approx(row.time_to_epsilon_s)
+
+
+def test_a_command_needs_only_the_folder(write, tmp_path):
+    for name, step in (("a.csv", 9), ("b.csv", 90)):
+        (tmp_path / name).write_text("step_time\n" + f"{step} ms\n" * 3)
+    sets = {"players.step_time": None, "stop.epsilon": None, "stop.rounds": 2}
+    rows = mpfl_sim.explore(write(), "out", grid={"players.file": ["a.csv", "b.csv"]}, overrides=sets).results
+    for path in [*tmp_path.glob("*.csv"), *tmp_path.glob("*.toml")]:
+        path.unlink()
+    assert [rerun(command)["time_to_finish_s"] for command in rows.command] == approx(list(rows.time_to_finish_s))
+    assert rows.time_to_finish_s.diff()[1] == approx(2 * 0.081)
 
 
 def test_a_method_and_a_game_from_a_plugin(plugin):

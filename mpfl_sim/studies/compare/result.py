@@ -75,5 +75,7 @@ class Comparison(Stored):
             return f"{lead}; the baseline, {quoted(baseline['name'])}, did not{' reach it' if goal.to_epsilon else ''}."
         if first["speedup"] is None:
             return f"{lead}."
+        if short(first["speedup"]) == "1":
+            return f"{lead}, which is within 0.5% of {quoted(baseline['name'])}."
         speedup = ratio_text(first["speedup"], first["speedup_ci_low"], first["speedup_ci_high"])
         return f"{lead}: {speedup} as fast as {quoted(baseline['name'])}."

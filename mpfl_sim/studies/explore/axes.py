@@ -1,7 +1,7 @@
 """The axes of the grid, and the real values that a point's factors stand for."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -49,13 +49,12 @@ def own_places(scenario: Scenario, grid: Mapping[str, list[Any]]) -> list[int]:
 
 
 def real_values(model: Model) -> dict[str, float]:
-    """The typical values before any event. The bandwidth is that of the players' own links, if any has a limit."""
-    setup, layout = model.deployment.first, model.layout
-    own = [link.value for node in layout.nodes[: model.game.players] for link in (node.uplink, node.downlink)]
-    limited = [rate for rate in own if rate < math.inf] or [rate for rate in layout.rates if rate < math.inf]
+    """The typical values before any event. The bandwidth is that of every limited link that a message crosses."""
+    setup, layout, rates = model.deployment.first, model.layout, model.layout.rates
+    ways = [way for pair in setup.pairs for way in (pair, pair[::-1])]
     values = (
-        [layout.latency(*pair) for pair in model.deployment.first.pairs] or [0.0],
-        [8 * rate for rate in limited] or [math.inf],
+        [layout.latency(*way) for way in ways] or [0.0],
+        [8 * rates[link] for way in ways for link in layout.links(*way) if rates[link] < math.inf] or [math.inf],
         [time.value for time in setup.step_times],
         [size.value for size in setup.action_sizes],
     )
@@ -69,11 +68,11 @@ def without_idle_factors(model: Model) -> Model:
     return Model.of(override(model.scenario, changes)) if changes else model
 
 
-def real_text(key: str, row: Mapping[str, Any]) -> str:
-    """`10 to 60 ms`, for a factor's key."""
+def real_text(key: str, rows: Sequence[Mapping[str, Any]]) -> str:
+    """`10 to 60 ms`, for a factor's key, over the variants of a point."""
     _, unit, names = SCALES[key]
-    # A table has no infinity.
-    low, high = (unit(math.inf if row[name] is None else row[name]).human() for name in names)
+    values = [row[name] for row in rows for name in names if row[name] is not None]  # a table has no infinity
+    low, high = (unit(end(values, default=math.inf)).human() for end in (min, max))
     if low == high:
         return low
-    return f"{low.split()[0] if low.split()[1:] == high.split()[1:] else low} to {high}"
+    return f"{low.split()[0] if low.split()[1:] == high.split()[1:] == low.split()[-1:] else low} to {high}"

@@ -1,5 +1,6 @@
-"""The command line that runs one row."""
+"""The command line that runs one row, in the folder of its results."""
 
+import os
 import re
 import shlex
 from collections.abc import Mapping
@@ -10,6 +11,8 @@ from typing import Any
 from mpfl_sim.base.documents import read_value
 from mpfl_sim.base.plugins import plugins_in_use
 from mpfl_sim.studies.values import written
+
+_RUN = "mpfl-sim", "run", "scenario.toml"
 
 
 def _word(text: str) -> str:
@@ -23,16 +26,21 @@ def _typed(value: Any) -> str:
     return value if isinstance(value, str) and value and read_value(value) == value else written(value, 0)
 
 
-def _from_here(path: str) -> str:
-    with suppress(ValueError):
-        return str(Path(path).relative_to(Path.cwd()))
+def _seen_from(folder: Path | None, path: str) -> str:
+    with suppress(ValueError):  # on another drive
+        return os.path.relpath(Path(path).resolve(), folder.resolve()) if folder else path
     return path
 
 
-def run_command(scenario: str, variant: str | None, changes: Mapping[str, Any]) -> str:
-    words = ["mpfl-sim", "run", scenario]
+def in_folder(command: str) -> str:
+    """Before format 3, a command named the user's own file, where that was."""
+    return " ".join(map(_word, [*_RUN, *shlex.split(command)[len(_RUN) :]]))
+
+
+def run_command(folder: Path | None, variant: str | None, changes: Mapping[str, Any]) -> str:
+    words = list(_RUN)
     if variant is not None:
         words += [f"--variant={variant}"] if variant.startswith("-") else ["--variant", variant]
-    words += [word for path, _ in plugins_in_use() for word in ("--plugin", _from_here(path))]
+    words += [word for path, _ in plugins_in_use() for word in ("--plugin", _seen_from(folder, path))]
     words += [word for key, value in changes.items() for word in ("--set", f"{key}={_typed(value)}")]
     return " ".join(map(_word, words))

@@ -1,6 +1,7 @@
 """Plan the grid, survey the points that the folder lacks, and confirm a few by full runs."""
 
 import math
+import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import product
@@ -83,17 +84,16 @@ class _Planned:
             raise InputError("explore searches this key itself. To try given values, use sweep.", printable(key))
         self.grid = grid = grid or default_grid(base)
         # The default axes go around a factor that was set, where --vary and --set of one key are an error.
-        self._fixed = {key: value for key, value in flatten(overrides).items() if extra or key not in grid}
-        searching = merge(self._fixed, {"sweep": None}, {"algorithm.step_size": "tuned"} if to_epsilon else {})
+        fixed = {key: value for key, value in flatten(overrides).items() if extra or key not in grid}
+        searching = merge(fixed, {"sweep": None}, {"algorithm.step_size": "tuned"} if to_epsilon else {})
         self.plan = planned = plan(source, grid, searching, progress)
         self.variants = list(base.variants) or [_ONLY_VARIANT]
-        self._values = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+        stored = tomllib.loads(planned.saved.text)["sweep"]  # with the folder's own copies of any files
+        self._values = [dict(zip(grid, values, strict=True)) for values in product(*map(stored.get, grid))]
         self.home = 0
         for place, values in zip(own_places(base, grid), grid.values(), strict=True):
             self.home = self.home * len(values) + place
-        named = isinstance(source, str | Path)
-        self._file = str(source) if named else str(Path(out or "", "scenario.toml"))
-        self._sets = self._fixed if named else {}  # the saved scenario has them already
+        self._folder = None if out is None else expanded(out)
         self.warnings = [*planned.warnings, *self._unused(overrides)]
 
         self.models: list[Model] = []
@@ -152,7 +152,7 @@ class _Planned:
 
     def command(self, number: int, settings: Mapping[str, Any]) -> str:
         variant = self.variants[self.variant_of(number)] if self.base.variants else None
-        return run_command(self._file, variant, merge(self._sets, self._values[number // len(self.variants)], settings))
+        return run_command(self._folder, variant, merge(self._values[number // len(self.variants)], settings))
 
 
 def _confirm(planned: _Planned, table: Grid[Exploration], workers: Workers, progress: Show) -> list[Row]:

@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from mpfl_sim.base.errors import counted, printable, quoted
+from mpfl_sim.evaluation.ties import tied
 from mpfl_sim.results.goal import Goal
 from mpfl_sim.results.stored import Stored
-from mpfl_sim.results.text import duration
+from mpfl_sim.results.text import duration_beside, exact_duration
 from mpfl_sim.studies.solve.unknown import describe_value
 
 
@@ -36,8 +37,24 @@ class Solution(Stored):
         if summary["tuned"] and summary["outcome"] == "found" and not summary["variants"]:
             steps = f"τ = {summary['local_steps']:,}" if summary["local_steps"] else "the scenario's own τ"
             lines.append(f"That is with {steps} and step size {summary['step_size']:.4g}, as tuned for this value.")
-        seeds = f", each of the same {summary['trials']:,} trials" if summary["trials"] > 1 else ""
-        return [*lines, f"The search took {counted(summary['runs'], 'run')}{seeds}."]
+        seeds = f", each on the same {summary['trials']:,} trials" if summary["trials"] > 1 else ""
+        return [*lines, f"The search tried {counted(self.points['value'].nunique(), 'value')}{seeds}."]
+
+    def judged(self) -> pd.DataFrame:
+        """The points, with a `verdict` on each, and each time in the digits that tell it from its rival or target."""
+        goal, target = Goal.of(self.summary), self.summary["target_s"]
+        times, texts, verdicts = self.points[goal.time], [], []
+        for value, time, outcome in zip(self.points["value"], times, self.points["outcome"], strict=True):
+            there = times[self.points["value"] == value].dropna()
+            texts.append(outcome if pd.isna(time) else duration_beside(time, [target] if target else there))
+            if target:
+                verdicts.append("in time" if time <= target or tied(time, target) else "late" if time > target else "")
+            else:
+                verdicts.append("faster" if time == there.min() and (len(there) < 2 or not tied(*there)) else "")
+        return self.points.assign(**{goal.time: texts}, verdict=verdicts)
+
+    def time_text(self, seconds: float) -> str:
+        return duration_beside(seconds, [self.summary["target_s"]])
 
     def _text(self, value: float) -> str:
         return describe_value(value, self.summary["unit"])
@@ -50,27 +67,27 @@ class Solution(Stored):
         time, setting = (self.summary["nearest"][key] for key in (goal.time, "setting"))
         lines = [f"There is no answer for {self._range()}: the budget ended runs before they could decide it."]
         if time is not None and time <= (self.summary["target_s"] or 0):
-            lines.append(f"{setting} does meet the time, in {goal.took(time)}.")
+            lines.append(f"{setting} does meet the time, in {self.time_text(time)}{goal.at}.")
         return [*lines, f"Raise {'stop.rounds or stop.time' if goal.to_epsilon else 'stop.time'}."]
 
     def _target(self, goal: Goal) -> list[str]:
         summary = self.summary
         if summary["key"] in ("stop.epsilon", "stop.rounds"):
             goal = goal._replace(epsilon=None, rounds=None)
-        within = f"within {goal.took(summary['target_s'])}"
+        within = f"within {exact_duration(summary['target_s'])}{goal.at}"
         if summary["outcome"] == "found":
             bound = "at most" if summary["meets"] == "below" else "at least"
             return [
                 f"To {goal.reach} {within}, {printable(summary['key'])} must be {bound} {summary['setting']}."
                 if summary["monotone"]
                 else f"{printable(summary['key'])} = {summary['setting']} just {goal.reaches} {within}.",
-                f"There it takes {duration(summary[goal.time])}.",
+                f"There it takes {self.time_text(summary[goal.time])}.",
             ]
         nearest, always = summary["nearest"], summary["outcome"] == "always"
         time = nearest[goal.time]
         return [
             f"{'Every' if always else 'No'} value tried of {self._range()} {goal.reaches} {within}.",
-            f"The {'slowest' if always else 'quickest'} is {nearest['setting']}, which takes {duration(time)}."
+            f"The {'slowest' if always else 'quickest'} is {nearest['setting']}, which takes {self.time_text(time)}."
             if time is not None
             else f"None {Goal(goal.end).reaches} at all.",
         ]

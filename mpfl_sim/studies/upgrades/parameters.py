@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
-from mpfl_sim.base.errors import name_players, quoted
+from mpfl_sim.base.errors import name_numbers, name_players, quoted
 from mpfl_sim.network.backbone import Link
 from mpfl_sim.network.layout import Layout, RoutedCore
 from mpfl_sim.protocols.events import AccessChange, Event, LinkChange
@@ -14,7 +14,6 @@ from mpfl_sim.scenario.model import Model
 
 _RATES = ("uplink", "downlink", "bandwidth")
 _BOTH_WAYS = (0, 1)
-_MOST_NAMED = 2  # links in a label
 
 
 class Parameter(NamedTuple):
@@ -94,11 +93,22 @@ class Parameter(NamedTuple):
 
     def label(self, model: Model) -> str:
         """With the names of places in it."""
-        if self.owner == "link":
-            return f"{self.key} of link {self.sites(model)}"
-        player = self.player(model)
-        known = player is not None and (model.deployment.labels["name"][player] or model.deployment.sites[player])
-        return self._own_keys(model)[0] + (f" ({known})" if known else "")
+        if self.owner == "link" or self.player(model) is not None:
+            return _of_each([self], model)
+        return self._own_keys(model)[0]
+
+
+def _of_each(alike: list[Parameter], model: Model) -> str:
+    """One key of several links or players. A player keeps its number, which is what a scenario's keys take."""
+    first, names, sites = alike[0], model.deployment.labels["name"], model.deployment.sites
+    if first.owner == "link":
+        who = name_numbers("link", (parameter.sites(model) for parameter in alike))
+    elif len(alike) == model.game.players > 1:
+        who = f"all {len(alike):,} players"
+    else:
+        known = ((one.number, names[one.number] or sites[one.number]) for one in alike)
+        who = name_players(f"{number} ({name})" if name else number for number, name in known)
+    return f"{first.key.replace('_', ' ')} of {who}"
 
 
 def label(parameters: Iterable[Parameter], model: Model) -> str:
@@ -107,18 +117,7 @@ def label(parameters: Iterable[Parameter], model: Model) -> str:
     for parameter in sorted(parameters):
         alike = parameter.owner == "link" or parameter.player(model) is not None
         gathered.setdefault((parameter.owner, parameter.key) if alike else parameter, []).append(parameter)
-    parts = []
-    for first, *others in gathered.values():
-        numbers = [parameter.number for parameter in (first, *others)]
-        if first.owner == "link":
-            few = len(numbers) <= _MOST_NAMED
-            who = (
-                f"links {' and '.join(k.sites(model) for k in (first, *others))}" if few else f"{len(numbers):,} links"
-            )
-        else:
-            who = f"all {len(numbers):,} players" if len(numbers) == model.game.players else name_players(numbers)
-        parts.append(f"{first.key} of {who}" if others else first.label(model))
-    return " + ".join(parts)
+    return " + ".join(_of_each(own, model) if own[1:] else own[0].label(model) for own in gathered.values())
 
 
 def set_by(event: Event, layout: Layout) -> dict[Parameter, float]:

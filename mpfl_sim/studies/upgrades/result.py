@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from mpfl_sim.base.errors import counted, printable
+from mpfl_sim.base.errors import printable
 from mpfl_sim.results.goal import WITH_ENDS, Goal
 from mpfl_sim.results.stored import Stored
 from mpfl_sim.results.text import duration
@@ -46,7 +46,7 @@ class Upgrades(Stored):
         if summary[goal.time] is None:
             missed = f"The scenario does not {goal.reach} ({summary['outcome']}), so there is no time to shorten."
             return [missed, *filter(None, [summary["advice"]])]
-        return [*self._answer(goal), f"It took {counted(summary['runs'], 'run')}, all on the same seed."]
+        return [*self._answer(goal), "Each upgrade was simulated, on the same seed."]
 
     def _answer(self, goal: Goal) -> list[str]:
         summary = self.summary
@@ -56,7 +56,7 @@ class Upgrades(Stored):
             part, share = max(summary["time_split"].items(), key=lambda item: item[1])
             return [
                 f"No upgrade {by} that was tried clearly shortens the {now}{goal.at} to {goal.until}.",
-                f"The largest share of that time is {part}, at {share:.0%}.",
+                f"Along the critical path, the largest share of that time is {part}, at {share:.0%}.",
             ]
         best, single = clear[0], next((row for row in clear if row["count"] == 1), None)
         comes = f"{goal.name} comes after" if goal.to_epsilon else f"it {goal.reaches} in"

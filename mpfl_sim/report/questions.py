@@ -63,7 +63,7 @@ def solution(result: Solution) -> Chart:
         entries.append((axes.axhline(target / y, color=GREY, linestyle="--", linewidth=1), "target"))
     if result.outcome == "found" and result.summary[goal.time] is not None:
         (star,) = axes.plot(result.value / x, result.summary[goal.time] / y, **BEST)
-        entries.append((star, plain(*value_texts(result.key, [result.setting]))))
+        entries.append((star, plain(value_texts(result.key, [result.setting])[0])))
     if result.value_ci:
         ends = [edge if end is None else end for end, edge in zip(result.value_ci, result.between, strict=True)]
         entries.append((axes.axvspan(ends[0] / x, ends[1] / x, color=FAINT, zorder=0), "95% interval"))

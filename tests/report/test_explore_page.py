@@ -216,11 +216,15 @@ def test_no_point_moves_a_control_and_none_waits_for_the_address(explored, brows
     places, answers, changes = browser.execute_async_script("""
         let changes = 0;
         history.replaceState = () => changes++;
-        const seen = points.map((_, number) => {
-          choose(number);
-          const boxes = [...document.querySelectorAll("input, select, .cell")].map((own) => own.getBoundingClientRect());
-          return [JSON.stringify(boxes), $("answer").textContent];
-        });
+        const all = (selector) => [...document.querySelectorAll(selector)];
+        const seen = [0, 1, 2].flatMap((x) => [0, 1].flatMap((y) => [0, 1].map((z) => {
+          all("input").forEach((slider, k) => {
+            slider.value = [x, y, z][k];
+            slider.dispatchEvent(new Event("input"));
+          });
+          const boxes = all("input, select, .cell").map((own) => own.getBoundingClientRect());
+          return [JSON.stringify(boxes), all("h1")[0].textContent];
+        })));
         setTimeout(() => arguments[0]([seen.map((own) => own[0]), seen.map((own) => own[1]), changes]), 20);
     """)
     assert len(set(places)) == 1 and changes == 1

@@ -113,9 +113,9 @@ def test_a_tunings_table_leads_with_the_chosen_row():
 
 
 def test_upgrades_name_what_to_buy():
-    links = [{"source": a, "target": b, "latency": "1 s", "bandwidth": "1 Gbit/s"} for a, b in ("ab", "bc", "cd")]
+    links = [{"source": a, "target": b, "latency": "1 ms", "bandwidth": "1 Mbit/s"} for a, b in ("ab", "bc", "cd")]
     changes = {"game.players": 3, "players.name": ["mine", "farm", "bank"], "players.step_time": ["9 s", "9 s", "1 s"]}
-    changes |= {"server.site": "a", "players.site": "d", "network.links": links}
+    changes |= {"server.site": "a", "players.site": "d", "network.links": links, "players.action_size": "1 MB"}
     result = mpfl_sim.upgrades(PAIR, overrides=changes)
-    named = {"step time of players 0 (mine), 1 (farm)", 'latency of links "a" – "b", "b" – "c", "c" – "d"'}
+    named = {"step time of players 0 (mine), 1 (farm)", 'bandwidth of links "a" – "b", "b" – "c", "c" – "d"'}
     assert named <= set(first_table(result)[1]["Upgrade"]) & texts(KINDS["upgrades"][1](result).panels[0].draw())

@@ -60,13 +60,9 @@ class Contents:
     status: str
     panels: list[Panel]
     tables: list[Listing]
-    fedavg: bool
     numbers: dict[str, str] = field(default_factory=dict)
     sentences: list[str] = field(default_factory=list)  # in place of the result's own
-
-    @property
-    def notices(self) -> list[str]:
-        return [_FEDAVG] if self.fedavg else []
+    notices: list[str] = field(default_factory=list)
 
 
 def _headings(goal: Goal) -> dict[str, str]:
@@ -137,7 +133,7 @@ def _run(result: Result) -> Contents:
     arrived = result.summary[goal.time] is not None
     numbers = _numbers(goal, result.summary, _headings(goal) if arrived else whole)
     status = "interrupted" if result.interrupted else goal.reached if arrived else result.outcome
-    return Contents("Run", status, panels, tables, result.target == "shared model", numbers, described_by_name(result))
+    return Contents("Run", status, panels, tables, numbers, described_by_name(result))
 
 
 def _queues(links: pd.DataFrame, period: str) -> Listing:
@@ -183,7 +179,8 @@ def _sweep(result: Sweep) -> Contents:
         table(f"Points that did not {goal.get_there}", advised, keys | {"advice": "Advice"}, "results.csv", 12)
     )
     status = "finished" if result.finished == result.points else "partly finished"
-    return Contents("Sweep", status, panels, tables, "target" in rows and (rows["target"] == "shared model").any())
+    mixed = "target" in rows and rows["target"].nunique() > 1
+    return Contents("Sweep", status, panels, tables, notices=[_FEDAVG] * mixed)
 
 
 def _comparison(result: Comparison) -> Contents:
@@ -202,7 +199,6 @@ def _comparison(result: Comparison) -> Contents:
         goal.reached if rows[goal.time].notna().all() else f"not all {goal.reached}{' ε' if goal.to_epsilon else ''}",
         [ranked, *_distribution(result), *_error_panels(result)],
         tables,
-        (rows["target"] == "shared model").any(),
     )
 
 
@@ -230,7 +226,7 @@ def _tuning(result: Tuning) -> Contents:
     tables = [replace(listing, marked=0 if arrived else None, remark=why + listing.remark)]
     numbers = _numbers(goal, result.best | {"speedup": result.speedup}, shown) if arrived else {}
     status = goal.reached if arrived else result.best["outcome"]
-    return Contents("Tuning", status, [*panels, *_error_panels(result)], tables, goal.is_apart(result.target), numbers)
+    return Contents("Tuning", status, [*panels, *_error_panels(result)], tables, numbers)
 
 
 def _solution(result: Solution) -> Contents:
@@ -246,7 +242,7 @@ def _solution(result: Solution) -> Contents:
         found[goal.time] = found[goal.time] and result.time_text(found[goal.time])
     numbers = _numbers(goal, found, {"setting": key} | _headings(goal))
     tables = [table("The values tried", rows, headings | _headings(goal) | _STEPS, "points.csv", 100)]
-    return Contents("Solution", result.outcome, panels, tables, goal.is_apart(result.target), numbers)
+    return Contents("Solution", result.outcome, panels, tables, numbers)
 
 
 def _upgrades(result: Upgrades) -> Contents:
@@ -260,7 +256,7 @@ def _upgrades(result: Upgrades) -> Contents:
     tables.append(replace(listing, remark="ranking.csv has every key, under changes."))
     panels = [Panel("upgrades", "What each upgrade saves", partial(questions.gains, result))]
     status = result.outcome if result.summary[goal.time] is None else goal.reached
-    return Contents("Upgrades", status, panels, tables, goal.is_apart(result.target))
+    return Contents("Upgrades", status, panels, tables)
 
 
 def _calibration(result: Calibration) -> Contents:
@@ -273,7 +269,7 @@ def _calibration(result: Calibration) -> Contents:
         table("Players", fitted_players(result), FITTED_HEADINGS, "players.csv"),
         table("The log and the fit", result.fit, times | {"logged_s": "Logged", "fitted_s": "Fitted"}, "fit.csv"),
     ]
-    return Contents("Calibration", "partly fitted" if result.undetermined else "finished", panels, tables, False)
+    return Contents("Calibration", "partly fitted" if result.undetermined else "finished", panels, tables)
 
 
 KINDS: dict[str, tuple[type[Stored], Callable[[Any], Contents]]] = {

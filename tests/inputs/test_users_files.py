@@ -105,7 +105,7 @@ STATED = {"step_time": "1 ms", "latency": "1 ms", "uplink": "1 Mbit/s", "downlin
     [
         ("ul_mbps", "2", "uplink"),
         ("Download", "2", "downlink"),
-        ("rtt", "2", "latency"),
+        ("delay", "2", "latency"),
         ("tempo", "2 ms", "step_time"),
         ("Wert", "2", "latency"),
         ("connection", "dsl", "uplink"),
@@ -186,7 +186,7 @@ def test_a_shells_borders_are_no_rows(table):
 )
 def test_a_time_of_day_stays_one_cell(trace, form):
     uplink = {"trace": text(trace), "unit": "Mbit/s", "time_format": form}
-    assert model(players={"uplink": uplink}).deployment.fleet.values["uplink"][0].read().period_s == 3
+    assert model(players={"uplink": uplink}).deployment.fleet.values["uplink"][0].reading("uplink").trace.period_s == 3
 
 
 @pytest.mark.parametrize("heading", ["DLbitrate", "DOWNLOADSPEED", "downlinkrate"])
@@ -209,7 +209,7 @@ def test_links_may_name_nodes_that_have_no_id_and_gml_may_have_capitals(graph):
     assert found.deployment.core.capacities == [2e6, 5e5]
 
 
-LOG = [["rnd", "player", "local_steps", "download_bytes", "download_s", "compute_s", "upload_bytes", "t_up"]]
+LOG = [["rnd", "player", "local_steps", "download_bytes", "download_s", "compute_s", "upload_bytes", "sending"]]
 # 10 ms of latency, and 8 Mbit/s each way.
 LOG += [[r, p, 1, b, 0.01 + b / 1e6, 0.002, b, 10 + b / 1e3] for r, b in enumerate([1000, 1000, 10**6]) for p in (0, 1)]
 
@@ -223,9 +223,8 @@ def test_a_pilots_log_takes_columns_units_and_sheet_as_flags(tmp_path):
     command = ["calibrate", FILES / "studies.toml", tmp_path / "log.xlsx", "--json"]
     for remedy, flag in [
         ("Set sheet", "--sheet=log"),
-        ('--columns round="…"', "--columns=round=1"),
-        ('--columns upload_s="…"', "--columns=upload_s=t_up"),
-        ('--units upload_s="ms"', "--units=upload_s=ms"),
+        ('--columns upload_s="…"', "--columns=upload_s=sending"),
+        ('--units upload_s="…"', "--units=upload_s=ms"),
     ]:
         assert remedy in cli(*command).err
         command.append(flag)
@@ -299,7 +298,10 @@ def test_a_cell_merged_down_a_column_is_no_blank():
 
 def test_a_workbooks_dates_are_times():
     file = workbook(["Date", "Mbit/s"], [datetime(2024, 3, 9, 23, 59, 58), 8], [datetime(2024, 3, 10, 0, 0, 1), 8])
-    assert model(players={"uplink": {"trace": file}}).deployment.fleet.values["uplink"][0].read().period_s == 3
+    assert (
+        model(players={"uplink": {"trace": file}}).deployment.fleet.values["uplink"][0].reading("uplink").trace.period_s
+        == 3
+    )
 
 
 def test_a_formula_never_runs_and_is_no_blank():

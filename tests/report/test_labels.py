@@ -86,6 +86,11 @@ def test_a_sweep_is_titled_in_words():
     assert first_table(result)[1]["Factor on latency"] == ("× 0.5", "× 0.5", "× 2", "× 2")
 
 
+def test_a_sweep_warns_of_fedavgs_target_only_beside_another_method():
+    for kinds, count in ((["fedavg"], 0), (["fedavg", "pearl-sgd"], 1)):
+        assert len(KINDS["sweep"][1](mpfl_sim.sweep(PAIR, grid={"algorithm.kind": kinds})).notices) == count
+
+
 def test_a_comparison_tells_its_entries_apart():
     name = "the one in which the server stands in {} and waits for every player".format
     result = mpfl_sim.compare(PAIR | {"variants": {name("Ohio"): {}, name("Oslo"): {"players.latency": "9.9 ms"}}})
@@ -114,7 +119,11 @@ def test_a_tunings_table_leads_with_the_chosen_row():
 
 def test_upgrades_name_what_to_buy():
     links = [{"source": a, "target": b, "latency": "1 ms", "bandwidth": "1 Mbit/s"} for a, b in ("ab", "bc", "cd")]
-    changes = {"game.players": 3, "players.name": ["mine", "farm", "bank"], "players.step_time": ["9 s", "9 s", "1 s"]}
+    changes = {
+        "game.players": 3,
+        "players.name": ["mine", "farm", "bank"],
+        "players.step_time": ["200 s", "200 s", "1 s"],
+    }
     changes |= {"server.site": "a", "players.site": "d", "network.links": links, "players.action_size": "1 MB"}
     result = mpfl_sim.upgrades(PAIR, overrides=changes)
     named = {"step time of players 0 (mine), 1 (farm)", 'bandwidth of links "a" – "b", "b" – "c", "c" – "d"'}

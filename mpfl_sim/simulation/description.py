@@ -14,7 +14,6 @@ from mpfl_sim.network.linux import QUEUE_PACKETS
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.peers import match_nodes
 from mpfl_sim.scenario.players import DEFAULTS, TraceSpec
-from mpfl_sim.scenario.warnings import queue_keys
 
 
 def describe_game(model: Model) -> dict[str, Any]:
@@ -118,14 +117,18 @@ def _assumptions(model: Model) -> Iterator[str]:
 
 
 def _tcp_assumptions(model: Model) -> Iterator[str]:
-    network, queues = model.scenario.network, queue_keys(model.deployment)
+    network = model.scenario.network
     if not network.kind.tcp:
         return
+    yield "Messages go by stock Linux's TCP, on connections that are open at time 0."
     if network.restart_after_idle:
         yield "network.restart_after_idle is true, the default: an idle connection's window decays, as in stock Linux."
     if network.window is None:
         yield "network.window is what stock Linux's 4 MiB send buffer lets through, the default."
-    if network.kind.packets:
-        yield f"A queue whose size is not given holds {QUEUE_PACKETS:,} packets, the default."
-    elif queues:
-        yield f"The tcp transport has no queues, so only the packet check uses {', '.join(queues)}."
+    if network.kind.packets or network.packet_check:
+        yield (
+            "Unless its queue is given, an uplink is its host's own interface and drops nothing, "
+            f"and any other link queues {QUEUE_PACKETS:,} packets."
+        )
+    else:
+        yield "There is no packet check, as network.packet_check is false. TCP's formula alone has no queues."

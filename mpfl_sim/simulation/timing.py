@@ -12,6 +12,7 @@ from mpfl_sim.base.timeline import ARRIVED, LEFT, ROUND, UPDATED, Chunk, Recorde
 from mpfl_sim.learning.live import LiveReplay
 from mpfl_sim.network.clock import TIE, Clock
 from mpfl_sim.scenario.deployment import Deployment
+from mpfl_sim.simulation.packet_check import Follower
 from mpfl_sim.simulation.repetition import Repetition
 
 _FEWEST_EVENTS, _MOST_EVENTS = 128, 16_384  # in a chunk
@@ -39,9 +40,10 @@ class Timing:
         live: LiveReplay | None = None,
     ) -> None:
         self.clock, self.timeline, self._live = Clock(), live.timeline if live else Timeline(), live
-        self.protocol = deployment.start(
-            self.clock, Recorder(self.timeline, self.clock), trial, live.work if live else None
-        )
+        self.follower = follower = Follower.of(deployment, trial)
+        work = None if live is None else follower.watching(live.work) if follower else live.work
+        recorder, carrier = Recorder(self.timeline, self.clock), follower.carrier if follower else None
+        self.protocol = deployment.start(self.clock, recorder, trial, work, carrier)
         self.ending: Literal["rounds", "time", "stalled"] | None = None
         self.kept: list[Chunk] | None = [] if keep else None
         self._time, self._last_event_at = until or np.inf, deployment.last_event_at

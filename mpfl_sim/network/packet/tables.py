@@ -11,7 +11,7 @@ import numpy as np
 from mpfl_sim.base.compiled import part
 
 Record = Any  # one row of a table, which compiled code reads and writes by attribute
-# numba compiles a function anew for each plain integer that it is called with, but only once for NumPy's.
+# numba compiles a function anew for each plain integer or bool that it is called with, but only once for NumPy's.
 NONE: Any = np.int64(-1)  # in place of a row's number
 
 # Every time is a whole number of ticks, about 0.2 ns each. Sums of them are exact, so a round that starts in
@@ -29,20 +29,26 @@ def _record(
 _QUEUE_COUNTS = np.dtype([("passed", "i8"), ("dropped", "i8"), ("waited", "f8"), ("longest_wait", "f8")])
 LINK = _record(
     ("counts", _QUEUE_COUNTS),
-    floats="rate rate_until left since busy trace_period trace_offset",
-    counts="limit queued",
+    floats="rate rate_until left since done_at busy handed trace_period trace_offset",
+    counts="queued",
     rows="first last trace_start trace_end",  # the first packet is on the wire, with `left` bytes to go at `since`
     flags="traced",
 )
 STEP = _record(floats="start rate")  # of a trace
 # One link of one route, and the packets that have left that link and are still on their way to the next.
-HOP = _record(floats="delay", rows="link next first last")
-ROUTE = _record(floats="loss", counts="random", rows="first_hop", flags="closed")
+# `limit` is the queue that the route finds there. Up to the hop that `holds`, a packet is still in its sender's host.
+HOP = _record(floats="delay", counts="limit", rows="link next first last", flags="holds")
+NO_LIMIT = 1 << 40
+ROUTE = _record(floats="loss", counts="random", rows="first_hop", flags="held closed")
 
 # A packet acknowledges the opposite flow: `delivered` is how many different segments of that had arrived when it left.
 # It offers a window up to `edge`, and `echo` is the timestamp that it returns to the other end.
+# With a `count` above 1 it is a train of so many full segments, the first of which reaches its next link at `head`.
 PACKET = _record(
-    floats="bytes sent echo time", counts="sequence delivered edge", rows="flow segment hop next", flags="duplicate"
+    floats="bytes sent echo time head",
+    counts="count sequence delivered edge",
+    rows="flow segment hop next",
+    flags="duplicate",
 )
 SEGMENT = _record(
     floats="bytes sent echo",  # `echo` is when the copy that arrived first was sent
@@ -55,7 +61,7 @@ MESSAGE = _record(floats="unsent", rows="next")
 SENDER = _record(
     floats="""
         buffer refill backlog buffered unsent
-        srtt mdev mdev_max rttvar min_rtt rack_rtt last_sent retrans_stamp
+        srtt mdev mdev_max rttvar rto min_rtt rack_rtt last_sent retrans_stamp
         cwnd_stamp due overhead
         w_max epoch_start epoch_age cubic_k cubic_origin
         delay_min round_start last_ack curr_rtt
@@ -65,6 +71,7 @@ SENDER = _record(
         snd_una snd_nxt edge transmissions delivered in_flight sacked lost rack_order
         state high_seq prr_delivered prr_out timer backoffs tlp_high_seq rtt_seq
         max_packets_out cwnd_usage_seq cwnd_used cwnd_cnt w_est ack_cnt epoch_peak end_seq sample_cnt
+        tso_segs paced_segs below wake_at longest_train
     """,
     rows="first_message last_message first last oldest newest first_lost",
     flags="restarts blocked is_cwnd_limited tlp_retrans left_slow_start outrun",
@@ -80,7 +87,8 @@ RECEIVER = _record(
 # What can be due. At one instant they go in this order, so a queue makes room before the next packet comes.
 KINDS: Any = np.arange(4)
 LINK_DONE, HOP_DONE, ACK_DUE, SENDER_DUE = KINDS
-ALARM = _record(floats="time", rows="kind owner")
+ALARM = _record(floats="time", counts="name")  # the kind above `OWNER_BITS`, and the owner below
+OWNER_BITS = 32
 
 # What Python asks for.
 OPEN, WRITE, SET_RATE, FOLLOW_TRACE, CLOSE = range(5)
@@ -88,8 +96,8 @@ ORDER = _record(floats="value", rows="kind subject")
 
 POOL = _record(counts="free", rows="first")  # the unused rows of a table, chained by `next`
 PACKETS, SEGMENTS, MESSAGES = range(3)
-# `reserve` is how many packets and segments must be free before any step. `packets` counts all that were sent.
-STATUS = _record(floats="now", counts="alarms orders_done finished reserve packets")
+# `reserve` is how many packets and segments must be free before any step. `packets` and `steps` count all so far.
+STATUS = _record(floats="now", counts="alarms orders_done finished reserve packets steps")
 
 
 class Tables(NamedTuple):
@@ -107,6 +115,25 @@ class Tables(NamedTuple):
     places: np.ndarray  # by owner and kind, an alarm's place in the heap
     finished: np.ndarray  # the flows on which a message has just arrived
     status: np.ndarray  # one row
+
+
+def empty() -> Tables:
+    return Tables(
+        links=np.zeros(0, LINK),
+        steps=np.zeros(0, STEP),
+        hops=np.zeros(0, HOP),
+        routes=np.zeros(0, ROUTE),
+        senders=np.zeros(0, SENDER),
+        receivers=np.zeros(0, RECEIVER),
+        packets=np.zeros(0, PACKET),
+        segments=np.zeros(0, SEGMENT),
+        messages=np.zeros(0, MESSAGE),
+        pools=np.zeros(MESSAGES + 1, POOL),
+        alarms=np.zeros(0, ALARM),
+        places=np.zeros((0, len(KINDS)), np.int64),
+        finished=np.zeros(0, np.int64),
+        status=np.zeros(1, STATUS),
+    )
 
 
 @part

@@ -142,8 +142,8 @@ def test_study_methods(run):
 
 def test_study_bbr_and_streams(run):
     table, _ = run
-    # Ten segments take one trip each way. BBR spreads them over about a quarter of a round trip more, each way.
-    assert speedups(table)["14 kB, far", "BBR"] == approx(1 / 1.5, rel=0.1)
+    # Ten segments take one trip. BBR spreads them over a quarter of a round trip more, in three of these four messages.
+    assert speedups(table)["14 kB, far", "BBR"] == approx(1 / (1 + 2 * 0.25 * 0.75), rel=0.03)
     assert speedups(table)["14 kB, far", "CUBIC, 8 streams"] == approx(1, rel=0.01)
     # One stream's 20 MB are seven send buffers, after its slow start. Each of eight has less than one.
     assert speedups(table)["20 MB, far", "BBR, 8 streams"] > 3

@@ -264,6 +264,8 @@ def _calibration(result: Calibration) -> Contents:
         Panel("transfers", "The fit beside the log", partial(questions.transfers, result)),
         Panel("fit", "The fit's errors", partial(questions.fit, result)),
     ]
+    if result.rounds is not None and len(result.rounds):
+        panels.insert(0, Panel("rounds", "Predicted and logged rounds", partial(questions.rounds, result)))
     times = {"line": "Line", "round": "Round", "player": "Player", "kind": "Part", "bytes": "Size"}
     tables = [
         table("Players", fitted_players(result), FITTED_HEADINGS, "players.csv"),

@@ -139,3 +139,13 @@ def test_the_logs_congestion_control_is_taken(fitted, own, server, taken, codes)
     network = load(result.scenario.document()).network
     assert (result.congestion_control, network.congestion_control, network.streams) == (taken, taken, 4)
     assert {code for code in result.warning_codes if code.startswith("control")} == codes
+
+
+def test_a_rate_that_slow_start_never_reached_is_in_doubt(fitted):
+    # By packets, over 45 ms and 80 Mbit/s down, where 2 MB would take 0.25 s.
+    rows = [(1, 0, 1000, 0.0451), (2, 0, 2e6, 0.7005), (3, 0, 2e6, 0.6989)]
+    log = pd.DataFrame(rows, columns=["round", "player", "download_bytes", "download_s"])
+    result = fitted(
+        log.assign(upload_bytes=log["download_bytes"], upload_s=[0.0454, 1.1496, 1.068]), network__transport="tcp"
+    )
+    assert "unfilled" in result.warning_codes or "players.downlink[0]" in result.undetermined

@@ -9,6 +9,8 @@ _NUDGE = 0.25  # the share by which a value is bettered, to see what that does
 _MOST_ERROR = 0.4  # the largest relative standard error of a value that counts as fixed
 _LEAST_SCATTER = 0.003  # no clock or model is better than this
 _ONE_SIZE = 1.2
+_FILLED, _FAR_BELOW = 0.85, 0.55  # shares of a link's rate
+_FASTER, _TELLING = 1.4, 0.03  # a rival rate, and the error that rules it out
 
 
 def one_size(sizes: np.ndarray) -> bool:
@@ -60,3 +62,24 @@ def weigh(fit: Fit, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             wanted = worth[player]
             given_others[player] = wanted & unfixed & np.isfinite(_standard_errors(own, scatter, visible & wanted))
     return spreads, given_others
+
+
+def unfilled(fit: Fit) -> np.ndarray:
+    """For each player and direction, whether all transfers stayed far below the rate, or a higher one fits too.
+
+    A slow start that ends early looks like a slower link, and only packets show that.
+    """
+    pilot, values = fit.pilot, fit.values
+    reached = np.where(pilot.large, pilot.sizes / pilot.seconds, 0).max(axis=1).T / fit.rates(values)
+    doubted = fit.free[:, :LATENCY] & (reached < _FILLED)
+    if not (fit.packet_plays and doubted.any()):
+        return np.zeros_like(doubted)
+
+    def misses() -> np.ndarray:
+        errors = abs(np.log(fit.seconds(fit.server, True) / pilot.seconds))
+        return np.ma.array(errors, mask=~(pilot.large & fit.used)).max(axis=1).filled(0).T
+
+    own = misses()
+    fit.values = values / np.pad(np.where(doubted, _FASTER, 1), ((0, 0), (0, 1)), constant_values=1)
+    rival, fit.values = misses(), values
+    return doubted & ((reached < _FAR_BELOW) | (rival < 2 * own + _TELLING))

@@ -26,7 +26,7 @@ class Rounds:
         parts = np.stack([*self._logged, self._compute])
         self._whole = np.isfinite(parts).any(axis=(0, 2)) & ~pilot.warming
         self._logged_s = np.nansum(parts, axis=0).max(axis=1)
-        self._small = ~pilot.large.any(axis=(0, 2))
+        self._small = np.asarray(~pilot.large.any(axis=(0, 2)))
         # Rounds are alike if all their sizes and steps are. Chance cancels among those, and a wrong model does not.
         shapes = np.nan_to_num(np.concatenate([*pilot.sizes, self._work], axis=1), nan=-1)
         self._kinds = np.unique(shapes, axis=0, return_inverse=True)[1].ravel()

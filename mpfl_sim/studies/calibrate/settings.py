@@ -42,9 +42,9 @@ def player_settings(fit: Fit, scatter: Scatter) -> Settings:
     for player, rate in fit.stand_ins(fit.server).items():
         settings["uplink"][player] = _written(BitRate, 8 * rate)
     for player, machine in enumerate(fit.pilot.machines):
-        for key, sample in (("step_time", machine.step_times), ("overhead", machine.overheads)):
+        for name, sample in (("step_time", machine.step_times), ("overhead", machine.overheads)):
             if len(sample):
-                settings[key][player] = _sampled(sample)
+                settings[name][player] = _sampled(sample)
     return settings
 
 

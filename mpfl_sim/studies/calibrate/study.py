@@ -22,7 +22,7 @@ from mpfl_sim.scenario.saving import SavedScenario
 from mpfl_sim.scenario.warnings import network_warnings
 from mpfl_sim.studies.calibrate import warnings
 from mpfl_sim.studies.calibrate.connections import logged_control
-from mpfl_sim.studies.calibrate.evidence import weigh, worth_fitting
+from mpfl_sim.studies.calibrate.evidence import unfilled, weigh, worth_fitting
 from mpfl_sim.studies.calibrate.fit import KEYS, LATENCY, Effort, Fit
 from mpfl_sim.studies.calibrate.pilot import DIRECTIONS, Pilot
 from mpfl_sim.studies.calibrate.result import FITTED, Calibration
@@ -108,7 +108,7 @@ def calibrate(
                 *warnings.gaps(pilot, unknown, resting),
                 *warnings.stand_ins(hidden),
                 *warnings.rough(spreads),
-                *warnings.unfilled(fit, errors),
+                *warnings.unfilled(unfilled(fit)),
                 *([warnings.CROWDED] if not exact and not pilot.takes_turns and fit.crowded() else []),
                 *warnings.misfits(model, best, final, scatter),
                 *warnings.server_replaced(model.scenario.server, host),

@@ -12,7 +12,7 @@ from mpfl_sim.base.units import Seconds
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.network import ServerSpec
 from mpfl_sim.studies.calibrate.evidence import one_size
-from mpfl_sim.studies.calibrate.fit import KEYS, LATENCY, Fit
+from mpfl_sim.studies.calibrate.fit import KEYS
 from mpfl_sim.studies.calibrate.pilot import DIRECTIONS, Pilot
 from mpfl_sim.studies.calibrate.result import name_keys
 from mpfl_sim.studies.calibrate.rounds import Scatter
@@ -20,7 +20,6 @@ from mpfl_sim.studies.calibrate.server import LINKS
 
 _POOR, CONTRARY = 0.1, 0.15  # a mean error, and a rise in one
 _ROUGH = 0.05  # a relative standard error
-_FILLED = 0.7  # of a link's rate
 CROWDED = Note(
     "crowded",
     "The players could fill a link that they share, such as the server's. That hides their own rates, so those near "
@@ -69,12 +68,7 @@ def stand_ins(players: list[int]) -> Iterator[Note]:
         yield Note("conditional", f"{text} Set the true one before you try a faster server.")
 
 
-def unfilled(fit: Fit, errors: np.ndarray) -> Iterator[Note]:
-    """Such a rate rests on how slow start went, which is no evidence where the fit has that wrong."""
-    pilot = fit.pilot
-    reached = np.where(pilot.large, pilot.sizes / pilot.seconds, 0).max(axis=1).T / fit.rates(fit.values)
-    missed = (pilot.large & fit.used & (abs(errors) > _ROUGH)).any(axis=1).T
-    loose = fit.free[:, :LATENCY] & (reached < _FILLED) & missed
+def unfilled(loose: np.ndarray) -> Iterator[Note]:
     if keys := name_keys({key: np.flatnonzero(own).tolist() for key, own in zip(KEYS, loose.T, strict=False)}):
         text = f"No transfer came near the fitted {keys}, which may be far off for larger messages."
         yield Note("unfilled", f"{text} Log longer transfers, as a pilot with more --time and --budget does.")

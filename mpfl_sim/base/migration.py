@@ -41,7 +41,6 @@ def _added_in_3(summary: Summary) -> Summary:
     elif summary["command"] == "calibrate":
         unknown = "round_error", "whole_rounds", "rounds_logged_s", "rounds_fitted_s", "congestion_control"
         added = dict.fromkeys(unknown) | {"server": {}, "server_fitted": [], "scattered": [], "assumed_columns": []}
-        summary["players"] = [{"overhead_s": 0.0} | player for player in summary["players"]]
     else:
         added["goal"] = {"end": "epsilon", "epsilon": summary.get("epsilon"), "rounds": None, "percentile": None}
     if summary["command"] == "sweep":

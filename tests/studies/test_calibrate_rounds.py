@@ -114,7 +114,7 @@ def test_the_servers_rates_show_in_a_pilot(tmp_path, given):
 
 
 def test_a_shallow_queue_at_the_server_shows(tmp_path, monkeypatch):
-    monkeypatch.setattr("mpfl_sim.studies.calibrate.fit._BUDGET_S", 0.2)
+    monkeypatch.setattr("mpfl_sim.studies.calibrate.fit._BUDGET_S", 0.5)
     guess = {"game": {"kind": "cournot", "players": 3}, "network": {"transport": "packet"}}
     players = {"uplink": "4 Mbit/s", "downlink": "20 Mbit/s", "latency": ["10 ms", "20 ms", "30 ms"]}
     guess |= {"server": {"downlink": "5 Mbit/s"}}
@@ -142,10 +142,6 @@ def test_the_logs_congestion_control_is_taken(fitted, own, server, taken, codes)
 
 
 def test_a_rate_that_slow_start_never_reached_is_in_doubt(fitted):
-    # By packets, over 45 ms and 80 Mbit/s down, where 2 MB would take 0.25 s.
-    rows = [(1, 0, 1000, 0.0451), (2, 0, 2e6, 0.7005), (3, 0, 2e6, 0.6989)]
-    log = pd.DataFrame(rows, columns=["round", "player", "download_bytes", "download_s"])
-    result = fitted(
-        log.assign(upload_bytes=log["download_bytes"], upload_s=[0.0454, 1.1496, 1.068]), network__transport="tcp"
-    )
-    assert "unfilled" in result.warning_codes or "players.downlink[0]" in result.undetermined
+    # By packets. Porto's downlink has 80 Mbit/s, and over 45 ms its 2 MB come at under a third of that.
+    result = fitted(pd.read_csv(CASES / "slow_start.csv"), network__transport="tcp")
+    assert "unfilled" in result.warning_codes

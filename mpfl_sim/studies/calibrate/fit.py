@@ -27,7 +27,7 @@ _LEAPS_IN_TURN = (0.3, 0.6, 0.85, 1.15, 1.5)
 _SCAN, _SCAN_FROM = (0.6, 1.5, 0.8, 1.25, 0.9, 1.12, 0.95, 1.06, 0.975, 1.025, 0.99, 1.01), 0.02
 _MOST_STEPS, _MOST_TOGETHER, _MOST_TURNS, _MOST_RETRIES, _MOST_CHECKS = 20, 16, 24, 2, 4
 # The work is counted, in seconds of one core, so that a log gives one result on any machine.
-_BUDGET_S, _BUDGET_EACH_S = 6.0, 0.3  # for the formula's plays, and as much again for those of the packets
+_BUDGET_S, _BUDGET_EACH_S = 6.0, 0.18  # for each of: the formula, the packets' checks, and the search for queues
 _TRANSFER_S, _FEWEST_STEPS = 30e-6, 3
 
 
@@ -175,13 +175,14 @@ class Fit:
     def run(self) -> np.ndarray:
         """Returns the errors. The formula finds the way, and packets say where it has got to."""
         errors = self._search()
-        return self.polish() if self.packet_plays else errors
+        # While the crowds are left out, the server's links are still to come, and a scan would not last.
+        return self.polish(scan=bool(self.used.all())) if self.packet_plays else errors
 
-    def polish(self) -> np.ndarray:
+    def polish(self, scan: bool = True) -> np.ndarray:
         """From values that are nearly right."""
         errors = self.checked_errors()
         best = self._loss(errors).sum(), self.values.copy(), self._openings
-        for _ in range(min(max(self.packet_plays // 4, 2), _MOST_CHECKS) - 1):
+        for _ in range(min(max(self.packet_plays // 10, 2), _MOST_CHECKS) - 1):
             if np.nanmax(abs(errors), initial=0) <= 0.001:
                 break
             before = self.values.copy()
@@ -192,7 +193,8 @@ class Fit:
                 break
         _, self.values, self._openings = best
         self._script = self.pilot.script(self._openings)
-        if self.packet_plays >= 2 * len(_SCAN) and np.nanmax(abs(self.checked_errors()), initial=0) > _SCAN_FROM:
+        affordable = self.packet_plays >= 2 * len(_SCAN)
+        if scan and affordable and np.nanmax(abs(self.checked_errors()), initial=0) > _SCAN_FROM:
             self._scan()
         return self.checked_errors()
 

@@ -51,7 +51,7 @@ def in_source(source: str) -> Iterator[None]:
 def quoted(value: object) -> str:
     """A user's value as a message shows it: short, and with control characters spelled out."""
     text = printable(str(value))
-    text = text if len(text) <= 60 else text[:57] + "..."
+    text = text if len(text) <= 60 else f"{text[:40]}...{text[-17:]}"
     return f'"{text}"' if isinstance(value, str) else text
 
 

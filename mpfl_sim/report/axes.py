@@ -131,8 +131,8 @@ def labelled_bars(axes: Axes, names: Sequence[str], lengths: Any, remarks: Seque
     room = figure.get_figwidth() - 0.3 - 0.25 * bool(axes.get_ylabel())
     names = [wrapped(name, room - len(aside) / 15 - 0.1) for name, aside in zip(names, remarks, strict=True)]
     more = max((name.count("\n") for name in names), default=0)
-    figure.set_figheight(figure.get_figheight() + 0.13 * more * len(names))
-    height = 0.3 / (1 + 0.36 * more)
+    figure.set_figheight(figure.get_figheight() + 0.16 * more * len(names))
+    height = 0.3 / (1 + 0.45 * more)
     axes.barh(range(len(names)), np.nan_to_num(lengths), height=height, color=colours)
     for row, (name, aside) in enumerate(zip(names, remarks, strict=True)):
         place: Look = {"transform": axes.get_yaxis_transform(), "va": "bottom", "size": SMALL, "in_layout": False}

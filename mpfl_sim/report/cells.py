@@ -111,7 +111,7 @@ def table(title: str, frame: pd.DataFrame, headings: Mapping[str, str], file: st
     return Listing(
         title,
         [printable(headings[name]).replace(" ε", "\xa0ε") for name in columns],
-        [pd.api.types.is_numeric_dtype(frame[name]) or name.endswith(("_interval", "_s")) for name in columns],
+        [pd.api.types.is_numeric_dtype(frame[name]) or name.endswith(("_interval", "_s", "_bps")) for name in columns],
         [list(row) for row in zip(*columns.values(), strict=True)],
         f"These are the first {most:,} of {len(frame):,}. All are in {file}." if len(frame) > most else "",
     )

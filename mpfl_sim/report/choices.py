@@ -72,6 +72,7 @@ def ranking(result: Comparison | Tuning) -> Chart:
     labelled_bars(axes, names, times / unit, remarks, np.where(table["name"] == result.baseline, PALE, BLUE))
     chart.explain(
         "Shorter is better. A ratio is the speed-up over the baseline.",
+        goal.percentile and not goal.to_epsilon and "The error is the mean over the timelines.",
         result.instances is not None and "Both are geometric means over the instances.",
         *bar_intervals(axes, times / unit, low / unit, high / unit),
     )

@@ -71,7 +71,8 @@ def _headings(goal: Goal) -> dict[str, str]:
     of = f" of the {percentile_name(goal.percentile)}" if goal.percentile else ""
     headings = {goal.time: goal.title, "time_interval": f"95% interval{of}"} | goal.spread
     headings |= {goal.column(figure): name + until for figure, name in costs.items()}
-    return headings | ({"packets_dropped_to_epsilon": "Packets dropped"} if goal.to_epsilon else _FINAL_ERROR)
+    error = {"final_error": "Final error, mean"} if goal.percentile else _FINAL_ERROR
+    return headings | ({"packets_dropped_to_epsilon": "Packets dropped"} if goal.to_epsilon else error)
 
 
 def _within(key: str) -> str:

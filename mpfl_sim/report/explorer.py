@@ -223,7 +223,7 @@ def _row(goal: Goal, row: Row, curve: list[Row], everywhere: list[str], rivals: 
         "brief": about + _brief(row[goal.time]),
         "interval": low != high
         and low
-        and f"95% interval: {duration(low)} {'or more' if high is None else f'to {duration(high)}'}",
+        and f"95% CI: {duration(low)} {'or more' if high is None else f'to {duration(high)}'}",
         "tau": row["local_steps"],
         "steps": f"{row['local_steps']:,.0f}" if row["local_steps"] else "its own",
         "step": cell("step_size", row["step_size"]),

@@ -135,10 +135,10 @@ def _lines(points: Points, across: Key) -> Chart:
     best, whiskers = lowest(table), False
     for number, (line, look) in enumerate(zip(lines, looks, strict=True)):
         own = aside(axes, number, next((group for group in groups if number in group), [number]))
-        axes.plot(line["x"], line["y"], linestyle="", transform=own, **look)
+        axes.plot(line["x"], line["y"], linestyle="", transform=own, clip_on=False, **look)
         whiskers |= timed and _draw_intervals(axes, line, points.goal, unit, color=look["color"], transform=own)
         if len(star := line[line.index.isin(best.index)]):
-            starred = (axes.plot(star["x"], star["y"], transform=own, **BEST)[0], "lowest")
+            starred = (axes.plot(star["x"], star["y"], transform=own, clip_on=False, **BEST)[0], "lowest")
         if len(absent := line[line["gap"] != ""]):
             rows, shifted = absent["gap"].map(gaps.index), aside(strip, number, range(len(lines)))
             strip.plot(absent["x"], rows, linestyle="", mfc="white", transform=shifted, **look)

@@ -100,6 +100,12 @@ def test_a_comparison_tells_its_entries_apart():
         assert all(any(site in text for text in texts(figure)) for site in ("Ohio", "Oslo"))
 
 
+def test_a_sentence_keeps_the_end_of_a_long_name():
+    names = ["x" * 70 + end for end in "ab"]
+    result = mpfl_sim.compare(PAIR | {"variants": {names[0]: {}, names[1]: {"players.step_time": "1 ms"}}})
+    assert 'xb" is first' in result.sentences()[0] and result.sentences()[0].endswith('xa".')
+
+
 def test_a_solution_counts_what_it_lists_and_judges_each_value():
     result = mpfl_sim.solve(PAIR, "players.step_time", ["100 s", "300 s"], time="180.4 s")
     columns = first_table(result)[1]

@@ -36,12 +36,17 @@ def bottleneck(model: Model, usage: Usage, players: pd.DataFrame) -> dict[str, A
     return {"player": last["player"], "name": label, "share": share, "close_behind": alike}
 
 
+def _overheads(model: Model, usage: Usage) -> np.ndarray:
+    """They count as waiting, but wait for nobody."""
+    return usage.updates * np.array([overhead.value for overhead in model.deployment.first.overheads])
+
+
 def _seconds_needed(model: Model, usage: Usage) -> np.ndarray:
     """What each player's updates would have taken, had it waited for nobody."""
     server = model.game.players
     if model.scenario.sync.overlaps:
         return _seconds_under_overlap(model, usage)
-    seconds = usage.seconds.sum(axis=1) - usage.state("wait")
+    seconds = usage.seconds.sum(axis=1) - usage.state("wait") + _overheads(model, usage)
     travel = usage.seconds_between
     for region in model.deployment.regions:
         seconds[list(region.players)] += travel[region.node, server] + travel[server, region.node]
@@ -52,8 +57,9 @@ def _seconds_under_overlap(model: Model, usage: Usage) -> np.ndarray:
     """Two updates are under way at a time, but its machine and each of its links serve only one."""
     server, travel = model.game.players, usage.seconds_between
     trips = np.array([travel[player, server] + travel[server, player] for player in range(server)])
-    machine = usage.state("compute") + usage.state("offline")
-    seconds = np.maximum(machine, (usage.state("compute") + trips) / 2)
+    working = usage.state("compute") + _overheads(model, usage)
+    machine = working + usage.state("offline")
+    seconds = np.maximum(machine, (working + trips) / 2)
     for link, busy in enumerate(usage.busy * usage.time):
         if (owner := model.layout.owner(link)) not in (None, server):
             seconds[owner] = max(seconds[owner], busy)

@@ -120,8 +120,9 @@ def _tcp_assumptions(model: Model) -> Iterator[str]:
     network = model.scenario.network
     if not network.kind.tcp:
         return
-    yield "Messages go by stock Linux's TCP, on connections that are open at time 0."
-    if network.restart_after_idle:
+    between = f"{counted(network.streams, 'connection')} between two nodes, open at time 0"
+    yield f"Messages go by stock Linux's TCP with {network.control.title}, on {between}."
+    if model.layout.restarts:
         yield "network.restart_after_idle is true, the default: an idle connection's window decays, as in stock Linux."
     if network.window is None:
         yield "network.window is what stock Linux's 4 MiB send buffer lets through, the default."

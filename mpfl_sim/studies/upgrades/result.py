@@ -14,13 +14,18 @@ from mpfl_sim.studies.compare.result import ratio_text
 GAIN = 1.01  # a speed-up under this is called none
 COLUMNS = {"label": object, "changes": object, "count": int}
 COLUMNS |= dict.fromkeys(("speedup", "speedup_ci_low", "speedup_ci_high", *WITH_ENDS), float)
-COLUMNS |= {"outcome": object, "equal_players": int}
+COLUMNS |= {"outcome": object, "equal_players": int, "free": bool}
 
 
 def speedup_text(goal: Goal, row: dict[str, Any]) -> str:
     if row["speedup"] is None:
         return f"{goal.missed}: {row['outcome']}"
     return ratio_text(row["speedup"], row["speedup_ci_low"], row["speedup_ci_high"])
+
+
+def is_free(row: dict[str, Any]) -> bool:
+    """Older results do not say, and have no such row."""
+    return bool(row.get("free"))
 
 
 def is_clear(row: dict[str, Any]) -> bool:
@@ -35,6 +40,11 @@ class Upgrades(Stored):
     command = "upgrades"
 
     ranking: pd.DataFrame
+
+    def priced(self) -> pd.DataFrame:
+        """The ranking, with a column `price` if any upgrade costs nothing."""
+        free = list(map(is_free, self.summary["upgrades"]))
+        return self.ranking.assign(price=["nothing" if own else "" for own in free]) if any(free) else self.ranking
 
     @classmethod
     def _text_columns(cls, summary: dict[str, Any]) -> tuple[str, ...]:
@@ -60,12 +70,18 @@ class Upgrades(Stored):
             ]
         best, single = clear[0], next((row for row in clear if row["count"] == 1), None)
         comes = f"{goal.name} comes after" if goal.to_epsilon else f"it {goal.reaches} in"
-        lines = [
-            f"Upgrade {printable(best['label'])} {by}: {comes} {goal.took(best[goal.time])} "
-            f"instead of {now}, {speedup_text(goal, best)} as fast."
-        ]
+        do = (
+            f"Set {best['label']}, which costs nothing" if is_free(best) else f"Upgrade {printable(best['label'])} {by}"
+        )
+        lines = [f"{do}: {comes} {goal.took(best[goal.time])} instead of {now}, {speedup_text(goal, best)} as fast."]
         if single is None:
             lines.append("No single change that was tried clearly gains 1%.")
         elif single is not best:
-            lines.append(f"The best single change is {printable(single['label'])}: {speedup_text(goal, single)}.")
+            free = ", at no cost" if is_free(single) else ""
+            lines.append(f"The best single change is {printable(single['label'])}: {speedup_text(goal, single)}{free}.")
+        # Whichever of the two kinds has not been named.
+        other = next((row for row in clear if is_free(row) != is_free(best)), None)
+        if other and other is not single:
+            kind = "that costs nothing" if is_free(other) else f"upgrade {by}"
+            lines.append(f"The best {kind} is {printable(other['label'])}: {speedup_text(goal, other)}.")
         return lines

@@ -25,6 +25,7 @@ _TITLES = {
     "game.kind": "Game",
     "game.players": "Players",
     "game.dim": "Dimension of an action",
+    "network.streams": "Parallel streams",
     "network.loss": "Packet loss",
     "network.window": "TCP window",
     "server.sends": "What the server sends",

@@ -37,7 +37,7 @@ def _added_in_3(summary: Summary) -> Summary:
         own = {
             f"time_{new}_s": summary.get(f"trial_crossing_{old}_s") for new, old in (("p50", "median"), ("p95", "p95"))
         }
-        added = dict.fromkeys(times) | own | {"draws": summary.get("trials")}
+        added = dict.fromkeys((*times, "transport", "tcp_slowdown")) | own | {"draws": summary.get("trials")}
     elif summary["command"] != "calibrate":
         added["goal"] = {"end": "epsilon", "epsilon": summary.get("epsilon"), "rounds": None, "percentile": None}
     if summary["command"] == "sweep":

@@ -9,9 +9,10 @@ from itertools import pairwise
 from mpfl_sim.base.progress import reporting
 from mpfl_sim.evaluation.attempt import Attempt
 from mpfl_sim.evaluation.costs import sampled_cost
-from mpfl_sim.evaluation.estimate import Estimate
+from mpfl_sim.evaluation.estimate import Cost, Estimate
 from mpfl_sim.evaluation.evaluator import Evaluator, shares_searches
 from mpfl_sim.evaluation.forecast_step import MOST_ROUNDS, forecast_step, guess_step, largest_step, trusted
+from mpfl_sim.evaluation.retiming import ROUGH_SHARE, SEARCH_SHARE, checked_cost, needs_packets, retimed
 from mpfl_sim.evaluation.step_size import simulated_step
 from mpfl_sim.evaluation.ties import tied
 from mpfl_sim.results.goal import Goal
@@ -19,10 +20,12 @@ from mpfl_sim.scenario import override
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.simulation.crossing import window
 from mpfl_sim.simulation.forecasting import barrier_forecaster, obstacle
+from mpfl_sim.simulation.packet_check import with_budget
 
 MOST_LOCAL_STEPS = 1 << 17
 NEAR = 1.05
 _SLACK = 1.01  # by which two of the search's estimates may be off
+_PACKETS_S, _GRID_PACKETS_S = 10.0, 1.0  # counted, for timing a search's candidates
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,7 @@ class Search:
 
     def __init__(self, evaluator: Evaluator, model: Model, objective: str = "time", choice: str = "") -> None:
         self._evaluator, self._base, self._objective, self._choice = evaluator, model, objective, choice
+        self._share = ROUGH_SHARE if evaluator.rough else SEARCH_SHARE
 
     def explore(self, start: int, finest: float = 1.1) -> list[Candidate]:
         """`start` is a guess at τ, which the forecast is quick enough not to need. It tries ratios down to `finest`.
@@ -61,19 +65,20 @@ class Search:
             found = self._climb(self._forecast, 1, 2, finest if len(self._base.game.start) <= 100 else 1.5)
             hopeless = not any(candidate.reached for candidate in found)  # further noise cannot help
             if hopeless or all(map(self._trusted, (found[0], pick(found, self._objective)))):
-                return found + self._own()
-        return self._climb(self._simulate, start, 4, 2) + self._own()
+                return self._retimed(found) + self._own()
+        found = self._climb(self._simulate, start, 4, 2)
+        return (self._retimed(found) if self._model(1).same_on_any_network else found) + self._own()
 
     def glance(self, start: int, enough: float) -> Candidate | None:
         """By the forecast alone, the quickest τ among a few: it ends at a time of `enough`, or once no τ gains.
 
         None where the forecast cannot be trusted.
         """
-        best = self._forecast(start, None)
+        best = self._checked(self._forecast(start, None))
         for factor in (4, 1 / 4):
             steps = start
             while best.time > enough and (other := max(int(steps * factor), 1)) != steps <= MOST_LOCAL_STEPS:
-                steps, found = other, self._forecast(other, best if best.reached else None)
+                steps, found = other, self._checked(self._forecast(other, best if best.reached else None))
                 if not _gains(found.time, best.time):
                     break
                 best = found
@@ -85,7 +90,39 @@ class Search:
         if schedule.steady and not schedule.timed and len(set(self._base.local_steps)) == 1:
             return []
         found = None if obstacle(self._model(None)) else self._forecast(None, None)
-        return [found if found and self._trusted(found) else self._simulate(None, None)]
+        if found and self._trusted(found):
+            return [self._checked(found)]
+        found = self._simulate(None, None)
+        return [self._checked(found) if self._model(None).same_on_any_network else found]
+
+    def _at_time(self, found: Candidate, time: float) -> Candidate:
+        timed = replace(found, cost=found.cost._replace(time=time))
+        return replace(timed, fits=self._fits(timed))
+
+    def _checked(self, found: Candidate) -> Candidate:
+        """With the transport's own time, in place of the formula's."""
+        if not found.reached or not needs_packets(model := self._model(found.local_steps), self._share):
+            return found
+        return self._at_time(found, checked_cost(model, found.rounds, self._share)[0].time)
+
+    def _retimed(self, found: list[Candidate]) -> list[Candidate]:
+        """The same for a whole climb."""
+        reached = {own.local_steps: own for own in found if own.reached and own.local_steps}
+        if not reached or not needs_packets(self._model(min(reached)), self._share):
+            return found
+
+        def measure(steps: int) -> tuple[Cost, float]:
+            self._evaluator.show(f"Timing {self._task(steps)} by packets")
+            return checked_cost(self._model(steps), reached[steps].rounds, self._share)
+
+        def choose(times: dict[int, float]) -> int:
+            return (
+                pick([self._at_time(reached[steps], times[steps]) for steps in times], self._objective).local_steps or 1
+            )
+
+        formula = {steps: (own.rounds, own.time) for steps, own in reached.items()}
+        times = retimed(formula, measure, choose, _GRID_PACKETS_S if self._evaluator.rough else _PACKETS_S)
+        return [self._at_time(own, times[own.local_steps]) if own.local_steps in times else own for own in found]
 
     def _model(self, local_steps: int | None) -> Model:
         scenario = self._base.scenario
@@ -97,12 +134,14 @@ class Search:
     def _task(self, local_steps: int | None) -> str:
         return ", ".join(filter(None, (self._choice, f"τ = {local_steps:,}" if local_steps else "its own τ")))
 
-    def _candidate(self, found: Estimate, smooth_rounds: float) -> Candidate:
+    def _fits(self, found: Estimate) -> bool:
         stop, rounds = self._base.scenario.stop, found.rounds
         longer = 1 + self._base.learning.noisy * window(rounds) / max(rounds, 1)
-        fits = rounds * longer <= (stop.rounds or math.inf) and found.time * longer <= (stop.time or math.inf)
+        return rounds * longer <= (stop.rounds or math.inf) and found.time * longer <= (stop.time or math.inf)
+
+    def _candidate(self, found: Estimate, smooth_rounds: float) -> Candidate:
         found = replace(found, goal=Goal.asked(self._base))
-        return Candidate(**vars(found), choice=self._choice, smooth_rounds=smooth_rounds, fits=fits)
+        return Candidate(**vars(found), choice=self._choice, smooth_rounds=smooth_rounds, fits=self._fits(found))
 
     def _forecast(self, local_steps: int | None, neighbour: Candidate | None) -> Candidate:
         """A barrier's iterates depend neither on the network nor on the protocol, so all choices share these."""
@@ -112,7 +151,7 @@ class Search:
         if (found := self._evaluator.once(key, partial(forecast_step, model, model.local_steps, start))) is None:
             return self._candidate(Estimate("forecast", local_steps, largest_step(model)), math.inf)
         step, (smooth, rounds) = found
-        cost = sampled_cost(model, rounds)
+        cost = sampled_cost(with_budget(model, 0.0), rounds)
         return self._candidate(Estimate("forecast", local_steps, step, rounds, cost), smooth)
 
     def _trusted(self, candidate: Candidate) -> bool:
@@ -135,7 +174,7 @@ class Search:
         step, attempt = self._evaluator.once_a_learning("candidate", model, search) if shared else search()
         rounds = attempt.rounds
         timed_apart = shared or (model.own_timelines and model.timelines_share_rounds)
-        cost = sampled_cost(model, rounds) if timed_apart and rounds < math.inf else attempt.cost
+        cost = sampled_cost(with_budget(model, 0.0), rounds) if timed_apart and rounds < math.inf else attempt.cost
         return self._candidate(Estimate("simulation", local_steps, step, rounds, cost), rounds)
 
     def _climb(

@@ -1,5 +1,6 @@
 """Messages on their way: each gets a route, or waits for one, and a transport carries it."""
 
+from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any
 
@@ -10,17 +11,20 @@ from mpfl_sim.network.layout import Layout
 from mpfl_sim.network.message import Channel, Message, Route
 from mpfl_sim.network.transport import Deliver, Transport
 
+Carrier = Callable[[Clock, Conditions, Recorder, Deliver, Deliver], Transport]
+
 
 class Network:
-    def __init__(self, clock: Clock, layout: Layout, recorder: Recorder) -> None:
+    def __init__(self, clock: Clock, layout: Layout, recorder: Recorder, carrier: Carrier | None = None) -> None:
+        """`carrier` makes the transport, in place of the layout's own."""
         self.clock, self.layout, self.recorder = clock, layout, recorder
         self._record = recorder.record
         self.conditions = Conditions(clock, layout, lambda link: self.transport.capacity_changed(link))
-        self.transport: Transport = resolve_name(layout.transport.home)(
+        self.transport: Transport = (carrier or resolve_name(layout.transport.home))(
             clock, self.conditions, recorder, self._deliver, self._relaunch
         )
         self.channels: list[Channel] = []
-        self.moving: dict[Message, None] = {}
+        self.moving: dict[Message, float] = {}  # each with the one-way latencies that it has met
         self.parked: list[Message] = []  # waiting for any route
 
     def channel(self, source: int, target: int, deliver: Deliver) -> Channel:
@@ -35,7 +39,7 @@ class Network:
         if (precedent := channel.precedent) is None:
             self._launch(message)
         else:
-            message.route, message.latency, self.moving[message] = precedent.route, precedent.latency, None
+            message.route, self.moving[message] = precedent.route, precedent.latency
             self.clock.put(now + (precedent.arrived_at - precedent.sent_at), self._deliver, message)
 
     def time_once(self, channel: Channel) -> None:
@@ -63,7 +67,7 @@ class Network:
             for draws in channel.jitter:
                 latency += next(draws)
         message.route = route
-        self.moving[message] = None
+        self.moving[message] = message.latency = message.latency + latency
         self.transport.carry(message, latency)
 
     def _relaunch(self, message: Message) -> None:
@@ -78,7 +82,7 @@ class Network:
         return channel.route
 
     def _deliver(self, message: Message) -> None:
-        del self.moving[message]
+        message.latency = self.moving.pop(message)  # on any transport, the rest of its time is transfer
         channel, size, message.arrived_at = message.channel, message.bytes, self.clock.now
         overhead = message.wire - size
         self._record(ARRIVED, channel.source, channel.target, message.route.number, message.sent_at, size, overhead)

@@ -13,7 +13,7 @@ Deliver = Callable[[Message], None]
 class Transport:
     """Any node may have several messages under way, on one channel too.
 
-    It calls `deliver` as a message's last byte arrives, having added to the message's `latency` and `wire`.
+    It calls `deliver` as a message's last byte arrives, having added to the message's `wire`.
     One whose route `conditions.blocks` goes to `give_back`, and the network sends it again when there is a way.
     """
 

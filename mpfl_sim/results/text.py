@@ -6,6 +6,9 @@ from typing import Any
 
 from mpfl_sim.base.errors import counted, name_players, printable
 from mpfl_sim.base.units import Bytes, Seconds, short
+from mpfl_sim.network.transports import TRANSPORTS
+
+_NOTABLE_SLOWDOWN = 1.1
 
 
 def duration(seconds: float | None) -> str:
@@ -87,7 +90,7 @@ def details(summary: dict[str, Any]) -> list[str]:
     shares = sorted(summary["time_split"].items(), key=lambda item: -item[1])
     if parts := [f"{part} {share:.0%}" for part, share in shares if share >= 0.005]:
         lines.append(f"Time went to: {', '.join(parts)}.")
-    lines += [_bottleneck(summary), _packets(summary)]
+    lines += [_bottleneck(summary), _transport(summary), _queues(summary)]
     if summary["staleness_max"]:
         lines.append(f"Staleness: mean {summary['staleness_mean']:.3g} rounds, at most {summary['staleness_max']:,}.")
     if graph := summary["graph"]:
@@ -145,10 +148,20 @@ def _bottleneck(summary: dict[str, Any]) -> str:
     return " ".join(sentences)
 
 
-def _packets(summary: dict[str, Any]) -> str:
+def _transport(summary: dict[str, Any]) -> str:
+    if not (name := summary["transport"]):  # an older result does not say
+        return ""
+    line = f"Transport: {printable(name)}"
     if check := summary["packet_check"]:
-        first = "round" if check["rounds"] == 1 else f"{check['rounds']:,} rounds"
-        return f"Packet check: packet by packet, the first {first} took {check['ratio']:.2f} times as long."
+        line += f", with {counted(check['rounds'], 'round') if check['rounds'] else 'round 0'} played by packets"
+    elif name in TRANSPORTS and TRANSPORTS[name].checked:
+        line += ", by its formula"
+    if (slowdown := summary["tcp_slowdown"] or 0) > _NOTABLE_SLOWDOWN:
+        line += f". TCP makes these rounds {short(slowdown)} times as long as on ideal links"
+    return f"{line}."
+
+
+def _queues(summary: dict[str, Any]) -> str:
     if (dropped := summary["packets_dropped_to_epsilon"]) is None:
         dropped = summary["packets_dropped"]
     if dropped is None:

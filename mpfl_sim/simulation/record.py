@@ -84,6 +84,7 @@ class Record:
     interval: Interval = (None, None)  # of its time to ε, from the draws
     crossings: tuple[np.ndarray, ...] = ()  # each draw's own first: its round and its time
     spans: list[tuple] = field(default_factory=list)
+    packet_check: dict[str, float] | None = None
 
     def add(self, later: Self) -> None:
         self.timelines += later.timelines
@@ -134,6 +135,8 @@ def play(
         record.learnt, record.spans, record.crossings = learnt, spans.rows, (rule.own_rounds, rule.own_times)
         record.interval = rule.crossing.interval() if rule.crossing else (None, None)
         record.warnings |= dict.fromkeys(_of_spans(model, spans))
+        if run.timing.follower and run.ending != "interrupted":
+            record.packet_check = run.timing.follower.check.describe(dip.rounds if dip else run.rounds)
     return record
 
 

@@ -24,6 +24,8 @@ SPENT = 11  # the budget of rounds has stopped a node, so what follows is not wh
 # Since its last such entry, link `peer` has dropped `count` packets and passed `overhead`. Those waited for `size`
 # seconds in all, and the longest wait was as long as from `start` to now.
 QUEUED = 12
+ABANDONED = 13  # `node`'s work in hand is lost. The messages that were delivered for it came to `size` bytes
+WHOLE = 14  # `node` does not hold the last publication, so the sum or model that it is sent next is not compressed
 
 ENTRY = np.dtype(
     [(name, "i4") for name in ("kind", "node", "peer", "spare")]

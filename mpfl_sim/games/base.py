@@ -100,6 +100,11 @@ class Game:
             for player in range(self.players)
         ]
 
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Of each player, in a mean of models."""
+        return np.ones(self.players)
+
     @property
     def distance(self) -> float:
         """‖x⁰ − x*‖²."""

@@ -24,7 +24,7 @@ class Personalized(GameSpec):
         players, dim, samples = self.players, self.dim, self.samples
         check_size(2 * players * samples * dim * (dim + 1), "players", "Lower players, dim or samples.")
         start = rng.standard_normal(players * dim)
-        own = np.stack([random_symmetric(rng, samples, dim, 0.01, 1) for _ in range(players)])
+        own = random_symmetric(rng, samples, dim, 0.01, 1, players).reshape(players, samples, dim, dim)
         share = 1 - 1 / players
         own += self.coupling * share**2 * np.eye(dim)
         offsets = rng.standard_normal((players, samples, dim))

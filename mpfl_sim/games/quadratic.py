@@ -1,5 +1,6 @@
 """Quadratic games, held player by player so that no D × D array is needed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from mpfl_sim.base.errors import InputError
 from mpfl_sim.games.base import Constants, Game
 
 _SMALL, _QUICK_SVD = 600, 100  # dimensions
+_AT_ONCE = 1 << 20  # numbers
 
 
 @dataclass(eq=False)
@@ -38,6 +40,9 @@ class Cost:
 class QuadraticGame(Game):
     """F(x) = Jx + a. The dense methods here suit small games; large kinds replace them."""
 
+    antisymmetric = False  # whether each pair's two couplings are known to be each other's negative transpose
+    costs: Sequence[Cost]
+
     @property
     def quadratic(self) -> "QuadraticGame":
         return self
@@ -46,6 +51,10 @@ class QuadraticGame(Game):
         self.costs, self.samples = costs, len(costs[0].offset)
         self.packed: dict[tuple[bool, bool], tuple[np.ndarray, np.ndarray]] = {}  # as a cost's, for all at once
         self.equilibrium = self.solve(np.concatenate([cost.mean.offset[0] for cost in costs]))
+
+    def stacked(self, part: str) -> np.ndarray:
+        """One of a `Cost`'s arrays for all players, if they have equal shapes."""
+        return np.stack(np.broadcast_arrays(*(getattr(cost, part) for cost in self.costs)))
 
     def jacobian(self) -> np.ndarray:
         """J, as a D × D array."""
@@ -82,7 +91,11 @@ class QuadraticGame(Game):
 
     @cached_property
     def constants(self) -> Constants:
-        return Constants(*self.monotonicity(), max(spectral_norm(cost.mean.own[0]) for cost in self.costs))
+        return Constants(*self.monotonicity(), self.own_norm())
+
+    def own_norm(self) -> float:
+        """Lmax."""
+        return max(spectral_norm(cost.mean.own[0]) for cost in self.costs)
 
     def view_at_equilibrium(self, player: int) -> np.ndarray:
         return self.view(player, self.equilibrium[None])[0]
@@ -146,12 +159,22 @@ def is_singular(matrix: np.ndarray) -> bool:
     return not surely_not and bool(np.linalg.cond(matrix) > 1e14)
 
 
-def random_symmetric(rng: np.random.Generator, samples: int, dim: int, low: float, high: float) -> np.ndarray:
-    """Matrices with eigenvalues uniform in [low, high]. Both ends are taken, where there are two."""
-    values = rng.uniform(low, high, (samples, dim))
+def random_symmetric(
+    rng: np.random.Generator, samples: int, dim: int, low: float, high: float, sets: int = 1
+) -> np.ndarray:
+    """Matrices with eigenvalues uniform in [low, high]. Both ends are taken, where there are two.
+
+    Several `sets` come end to end, each as a call of its own would give it.
+    """
     if dim == 1:
-        return values[:, :, None]
+        return rng.uniform(low, high, (sets * samples, 1, 1))
+    values, matrices = np.empty((sets * samples, dim)), np.empty((sets * samples, dim, dim))
+    for start in range(0, len(values), samples):
+        values[start : start + samples] = rng.uniform(low, high, (samples, dim))
+        rng.standard_normal(out=matrices[start : start + samples])
     values[:, :2] = low, high
-    basis = np.linalg.qr(rng.standard_normal((samples, dim, dim)))[0]
-    matrices = (basis * values[:, None, :]) @ basis.transpose(0, 2, 1)
-    return (matrices + matrices.transpose(0, 2, 1)) / 2
+    for start in range(0, len(values), step := max(_AT_ONCE // dim**2, 1)):
+        basis = np.linalg.qr(matrices[start : start + step])[0]
+        own = (basis * values[start : start + step, None, :]) @ basis.transpose(0, 2, 1)
+        matrices[start : start + step] = (own + own.transpose(0, 2, 1)) / 2
+    return matrices

@@ -13,6 +13,8 @@ _DENSE_UP_TO = 600
 class SkewGame(QuadraticGame):
     """Bⱼᵢ = −Bᵢⱼᵀ, so the symmetric part of J is the players' own matrices, and μ > 0 at any coupling."""
 
+    antisymmetric = True
+
     def __init__(
         self,
         rng: np.random.Generator,

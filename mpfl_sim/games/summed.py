@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mpfl_sim.base.lazy import LazyList
 from mpfl_sim.games.quadratic import Cost, QuadraticGame, is_diagonal
 
 _MOST_BISECTION_WORK = 2e8  # players × dim³, of which each of its 90 steps takes a few multiplications
@@ -22,7 +23,17 @@ class SummedGame(QuadraticGame):
         self._blocks = own.mean(axis=1) - weight * np.eye(dim)
         self._diagonal = is_diagonal(self._blocks)  # then each coordinate is a game of its own
         cross = np.broadcast_to(weight * np.eye(dim), (matrices, dim, dim))
-        self.set_costs([Cost(matrix, cross, offset) for matrix, offset in zip(own, offsets, strict=True)])
+        self._parts = {"own": own, "cross": np.broadcast_to(cross, own.shape), "offset": offsets}
+        self.costs = LazyList(players, lambda player: Cost(own[player], cross, offsets[player]))
+        self.samples, self.packed = offsets.shape[1], {}
+        self.equilibrium = self.solve(offsets.mean(axis=1).ravel())
+
+    def stacked(self, part: str) -> np.ndarray:
+        return self._parts[part]
+
+    def own_norm(self) -> float:
+        means = self._parts["own"].mean(axis=1)
+        return float(abs(means if self._diagonal else np.linalg.eigvalsh(means)).max())
 
     def solve(self, offset: np.ndarray) -> np.ndarray:
         if self._diagonal:

@@ -13,7 +13,8 @@ from pydantic import Field
 
 from mpfl_sim.spec import Count, Family, Positive
 
-VALUE_BYTES, INDEX_BYTES = 8, 4
+INDEX_BYTES = 4
+_GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly over [0, 1)
 
 # Gives uniform numbers in [0, 1), in the shape of the difference.
 Draw = Callable[[], np.ndarray]
@@ -24,50 +25,60 @@ class Compressor(Family):
     random: ClassVar[bool] = False
     exact: ClassVar[bool] = False
 
-    def size(self, dim: int) -> int:
-        """The bytes for one action of `dim` coordinates."""
+    value_bits: Annotated[Count, Field(le=128)] | None = None
+
+    def size(self, values: int, value_bytes: float) -> float:
+        """The bytes for a model of so many values."""
         raise NotImplementedError
 
-    def keep(self, difference: np.ndarray, draw: Draw) -> np.ndarray:
-        """What survives of each row."""
+    def keep(self, difference: np.ndarray, draw: Draw, dither: float = 0.0) -> np.ndarray:
+        """What survives of each row. A count of coordinates is rounded up, once the `dither` is taken off it."""
         raise NotImplementedError
+
+    def bits_a_value(self, stands_in: bool) -> int:
+        """`stands_in` says whether the actions stand for a model of `action_size`."""
+        return self.value_bits or (32 if stands_in else 64)
+
+    def shrunk(self, whole: float, value_bits: int) -> float:
+        """The bytes for a model that weighs so much whole."""
+        return self.size(max(round(whole * 8 / value_bits), 1), value_bits / 8)
 
 
 class Uncompressed(Compressor):
     kind: Literal["none"] = "none"
     exact = True
 
-    def size(self, dim: int) -> int:
-        return VALUE_BYTES * dim
+    def size(self, values: int, value_bytes: float) -> float:
+        return value_bytes * values
 
-    def keep(self, difference: np.ndarray, draw: Draw) -> np.ndarray:
+    def keep(self, difference: np.ndarray, draw: Draw, dither: float = 0.0) -> np.ndarray:
         return difference
 
 
 class Narrowed(Compressor):
     kind: Literal["float32", "float16"]
 
-    def size(self, dim: int) -> int:
-        return np.dtype(self.kind).itemsize * dim
+    def size(self, values: int, value_bytes: float) -> float:
+        return np.dtype(self.kind).itemsize * values
 
-    def keep(self, difference: np.ndarray, draw: Draw) -> np.ndarray:
+    def keep(self, difference: np.ndarray, draw: Draw, dither: float = 0.0) -> np.ndarray:
         largest = float(np.finfo(self.kind).max)
         return difference.clip(-largest, largest).astype(self.kind).astype(float)
 
 
 class Sparse(Compressor):
-    """Keeps k = ⌈fraction · d⌉ coordinates, unscaled."""
+    """Keeps k = ⌈fraction · d⌉ coordinates, unscaled. A stand-in for a larger model keeps fraction · d on average."""
 
     fraction: Annotated[Positive, Field(le=1)] = 0.1
 
-    def _kept(self, dim: int) -> int:
-        return math.ceil(self.fraction * dim * (1 - 1e-12))  # 0.07 * 100 is just over 7
+    def _kept(self, dim: int, dither: float = 0.0) -> int:
+        return math.ceil(self.fraction * dim * (1 - 1e-12) - dither)  # 0.07 * 100 is just over 7
 
-    def size(self, dim: int) -> int:
-        return (VALUE_BYTES + INDEX_BYTES) * self._kept(dim)
+    def size(self, values: int, value_bytes: float) -> float:
+        return (value_bytes + INDEX_BYTES) * self._kept(values)
 
-    def _lowest(self, difference: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        columns = scores.argsort(axis=1, kind="stable")[:, : self._kept(difference.shape[1])]
+    def _lowest(self, difference: np.ndarray, scores: np.ndarray, dither: float) -> np.ndarray:
+        columns = scores.argsort(axis=1, kind="stable")[:, : self._kept(difference.shape[1], dither)]
         rows, kept = np.arange(len(difference))[:, None], np.zeros(difference.shape)
         kept[rows, columns] = difference[rows, columns]
         return kept
@@ -76,16 +87,16 @@ class Sparse(Compressor):
 class TopK(Sparse):
     kind: Literal["top-k"] = "top-k"
 
-    def keep(self, difference: np.ndarray, draw: Draw) -> np.ndarray:
-        return self._lowest(difference, -np.abs(difference))
+    def keep(self, difference: np.ndarray, draw: Draw, dither: float = 0.0) -> np.ndarray:
+        return self._lowest(difference, -np.abs(difference), dither)
 
 
 class RandK(Sparse):
     kind: Literal["rand-k"] = "rand-k"
     random = True
 
-    def keep(self, difference: np.ndarray, draw: Draw) -> np.ndarray:
-        return self._lowest(difference, draw())
+    def keep(self, difference: np.ndarray, draw: Draw, dither: float = 0.0) -> np.ndarray:
+        return self._lowest(difference, draw(), dither)
 
 
 class Quantize(Compressor):
@@ -95,10 +106,10 @@ class Quantize(Compressor):
     bits: Annotated[Count, Field(ge=2, le=32)] = 8
     random = True
 
-    def size(self, dim: int) -> int:
-        return VALUE_BYTES + math.ceil(self.bits * dim / 8)
+    def size(self, values: int, value_bytes: float) -> float:
+        return value_bytes + math.ceil(self.bits * values / 8)
 
-    def keep(self, difference: np.ndarray, draw: Draw) -> np.ndarray:
+    def keep(self, difference: np.ndarray, draw: Draw, dither: float = 0.0) -> np.ndarray:
         dim, levels = difference.shape[1], 2 ** (self.bits - 1) - 1
         unit = np.linalg.norm(difference, axis=1, keepdims=True) / levels
         unit[unit == 0] = 1
@@ -107,29 +118,33 @@ class Quantize(Compressor):
 
 
 class Encoder:
-    """One sender's record of what its receivers hold. `dims` are the actions that a message carries."""
+    """One sender's record of what its receivers hold. `dims` are the actions that a message carries.
 
-    def __init__(self, compressor: Compressor, dims: list[int], states: np.ndarray) -> None:
+    With a `phase`, which sets senders apart, the number of coordinates kept varies from message to message.
+    """
+
+    def __init__(self, compressor: Compressor, dims: list[int], states: np.ndarray, phase: float | None) -> None:
         from mpfl_sim.learning.kernel import uniforms
 
-        self._compressor, self._held = compressor, np.empty(0)
+        self._compressor, self._dither = compressor, phase
+        self.held: np.ndarray | None = None
         self._draw = lambda size: uniforms(states, size)
         self._dim = dims[0] if len(set(dims)) == 1 else None
         self._cuts = np.cumsum(dims[:-1])
 
     def encode(self, value: np.ndarray) -> np.ndarray:
-        """What the receiver holds once this message arrives. The first goes whole."""
-        if not self._held.size:
-            self._held = value
-            return value
-        difference = value - self._held
+        """What the receiver holds once this message arrives. If it holds nothing, the value goes whole."""
+        self.held = value if self.held is None else self.held + self.compress(value - self.held)
+        return self.held
+
+    def compress(self, difference: np.ndarray) -> np.ndarray:
+        if self._dither is not None:
+            self._dither = (self._dither + _GOLDEN) % 1
         parts = [difference] if self._dim else np.split(difference, self._cuts, axis=1)
-        kept = np.concatenate([self._keep(part) for part in parts], axis=1)
         # An overflow must show as divergence, even where it would not be among the coordinates kept.
-        self._held = self._held + kept + 0 * difference
-        return self._held
+        return np.concatenate([self._keep(part) for part in parts], axis=1) + 0 * difference
 
     def _keep(self, part: np.ndarray) -> np.ndarray:
         rows = part.reshape(-1, self._dim or part.shape[1])
-        kept = self._compressor.keep(rows, lambda: self._draw(part.shape[1]).reshape(rows.shape))
+        kept = self._compressor.keep(rows, lambda: self._draw(part.shape[1]).reshape(rows.shape), self._dither or 0.0)
         return kept.reshape(part.shape)

@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from mpfl_sim.base.timeline import BEGAN, COUNTED, ROUND, SENT, USED, Timeline, unpack_entry
+from mpfl_sim.base.timeline import ABANDONED, BEGAN, COUNTED, ROUND, SENT, USED, WHOLE, Timeline, unpack_entry
 from mpfl_sim.base.user_code import Mistake
 from mpfl_sim.learning.method import Method, MethodLearner, TrialsPart
 from mpfl_sim.learning.randomness import TurnsRandom, Watch
@@ -24,7 +24,7 @@ class LiveReplay(Replay):
     def __init__(self, state: LearningState) -> None:
         super().__init__(state)
         self.timeline = Timeline()
-        self._joint = state.joint_action.joint.copy()
+        self._joint = state.joint()
         self._waiting: deque[tuple[list[float], np.ndarray]] = deque()
         self._failure: tuple[int, Exception] | None = None  # after so many entries
         self._seen = self._followed = self._played = self._free = 0
@@ -58,9 +58,13 @@ class LiveReplay(Replay):
                     state.counted(node)
                 elif kind == USED:
                     state.used(node, peer)
+                elif kind == WHOLE:
+                    state.whole(node)
+                elif kind == ABANDONED:
+                    state.abandoned(node)
                 elif kind == ROUND:
                     errors, self._free = [value / self._scale for value in state.round()], 0
-                    self._waiting.append((errors, state.joint_action.joint.copy()))
+                    self._waiting.append((errors, state.joint()))
                     pause |= not self._low < sum(errors) / len(errors) <= self._high
                 self._followed += 1
         except (Mistake, TrialsPart, TurnsRandom) as error:
@@ -100,7 +104,7 @@ class LiveReplay(Replay):
     @property
     def took_full(self) -> bool:
         """Whether any update took a full gradient."""
-        return any(getattr(learner, "took_full", False) for learner in self._state.learners)
+        return any(getattr(learner, "took_full", False) for learner in self._state.learners.values())
 
     def actions(self) -> np.ndarray:
         return self._joint

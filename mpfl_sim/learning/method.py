@@ -1,6 +1,7 @@
 """`mpfl_sim.Method`: an algorithm that the user writes, and the player that it is handed."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -10,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from mpfl_sim.base.errors import InputError, quoted
-from mpfl_sim.base.user_code import UserFunction, blame
+from mpfl_sim.base.user_code import Mistake, UserFunction, blame
 from mpfl_sim.games.base import Constants, Game
 from mpfl_sim.games.measures import Measure
 from mpfl_sim.learning.algorithm import Algorithm
@@ -231,6 +232,17 @@ class MethodLearner:
         self._update = UserFunction(method.update, lambda player, joint: player._blown_up or game.blown_up(joint))
         self._who, self._updates, self.work, self.took_full = f"player {player}", 0, 0.0, False
         self._watched = method.is_watched(sgd)
+
+    def checkpoint(self) -> Callable[[], None]:
+        """What puts it back as it is now."""
+        updates, twins = self._updates, [_twin(player) for player in self._players]
+        if not all(twins):
+            raise Mistake("its state cannot be copied, so lost work cannot be undone. Keep arrays in it.", self._who)
+
+        def restore() -> None:
+            self._updates, self._players = updates, list(filter(None, twins))
+
+        return restore
 
     def _joints(self, action: np.ndarray, view: np.ndarray) -> np.ndarray:
         """An action that the player was not sent is 0. Where it was sent only a sum, each has an equal share."""

@@ -13,27 +13,35 @@ class _Local:
     def __init__(self, joint: np.ndarray) -> None:
         self.joint = joint
         self.total: np.ndarray | None = None  # of a summed game's actions
+        self.loss: np.ndarray | float = 0.0  # by which compression changed the outside players' sum
         self.fresh: dict[int, np.ndarray] = {}  # not yet in it
 
 
 class InRegions(Published):
     """`regions` has the players of each regional server, by its node."""
 
-    def __init__(self, training: Training, trials: range, regions: Mapping[int, Sequence[int]]) -> None:
-        super().__init__(training, trials)
+    def __init__(self, training: Training, trials: range, sums: bool, regions: Mapping[int, Sequence[int]]) -> None:
+        super().__init__(training, trials, sums, len(regions))
         self._regions = regions
         self._homes = {player: node for node, players in regions.items() for player in players}
         self._locals: dict[int, _Local] = {}
+        self._passed_on: dict[int, np.ndarray] = {}  # each player's first view of a global round
 
     def sent(self, node: int, peer: int) -> None:
-        if node == self.game.players and peer in self._regions:
-            self._locals[peer] = _Local(self.joint_action.handed_out.copy())
-            for player in self._regions[peer]:
-                super().sent(node, player)
+        game = self.game
+        if node == game.players and peer in self._regions:
+            local, players = _Local(self.joint_action.handed_out.copy()), self._regions[peer]
+            self._locals[peer] = local
+            self._passed_on |= {player: self.joint_action.view(player) for player in players}
+            if self._lossy:
+                outside = game.total(local.joint) - sum(local.joint[:, game.blocks[player]] for player in players)
+                local.loss = self.download(peer, outside) - outside
         elif node not in self._regions:
             super().sent(node, peer)
-        elif peer != self.game.players and not self._views[peer]:  # else it passes the server's view on
-            self._views[peer].append(self._view(self._locals[node], peer))
+        elif peer != game.players:
+            local = self._locals[node]
+            view = self._passed_on.pop(peer) if peer in self._passed_on else self._view(local, peer)
+            self._hand(peer, view + local.loss if self._lossy else view)
 
     def _view(self, local: _Local, player: int) -> np.ndarray:
         game = self.game

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpfl_sim.base.timeline import COUNTED, ROUND, SENT, UPDATED, USED
+from mpfl_sim.base.timeline import ABANDONED, COUNTED, ROUND, SENT, UPDATED, USED, WHOLE
 from mpfl_sim.learning.state import LearningState
 
-_MATTERS = np.isin(np.arange(64), (SENT, UPDATED, COUNTED, USED, ROUND))  # by kind
+_MATTERS = np.isin(np.arange(64), (SENT, UPDATED, COUNTED, USED, WHOLE, ABANDONED, ROUND))  # by kind
 
 
 class Played(NamedTuple):
@@ -34,6 +34,10 @@ class Replay:
                 state.counted(node)
             elif kind == USED:
                 state.used(node, peer)
+            elif kind == WHOLE:
+                state.whole(node)
+            elif kind == ABANDONED:
+                state.abandoned(node)
             elif kind == ROUND:
                 rows.append(errors := [value / self._scale for value in state.round()])
                 means.append(sum(errors) / len(errors))
@@ -44,7 +48,7 @@ class Replay:
 
     def actions(self) -> np.ndarray:
         """The latest round's joint action, with a row for each draw."""
-        return self._state.joint_action.joint.copy()
+        return self._state.joint()
 
 
 class NoReplay:

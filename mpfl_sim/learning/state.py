@@ -3,18 +3,23 @@
 from collections import defaultdict, deque
 from dataclasses import dataclass
 from functools import cached_property
+from math import sqrt
 
 import numpy as np
 
+from mpfl_sim.base.lazy import Lazy
 from mpfl_sim.base.streams import kernel_states
 from mpfl_sim.base.user_code import Mistake
 from mpfl_sim.games.base import Game
 from mpfl_sim.games.measures import Measure
 from mpfl_sim.learning.algorithm import Algorithm
 from mpfl_sim.learning.compression import Compressor, Encoder
+from mpfl_sim.learning.joint_action import JointAction
 from mpfl_sim.learning.learner import Sgd
 from mpfl_sim.learning.local_steps import StepCount
 from mpfl_sim.learning.step_sizes import StepSize
+
+_COMPRESSING = ("compression", "compression of downloads")
 
 
 @dataclass(frozen=True)
@@ -28,21 +33,43 @@ class Training:
     compressor: Compressor
     rounds: int
     measure: Measure
+    stands_in: bool = False  # whether an action stands for a model of another size
 
 
 class LearningState:
     """Each kind of entry has a method. A value has a row for each draw of the noise."""
 
-    def __init__(self, training: Training, trials: range) -> None:
+    def __init__(self, training: Training, trials: range, regions: int = 0) -> None:
         self.training, self.game, self.trials = training, training.game, trials
-        game, algorithm = self.game, training.algorithm
+        game, algorithm, nodes = self.game, training.algorithm, training.game.players + 1 + regions
         states = kernel_states(training.seed, trials, game.players, "gradient")
-        self.learners = [algorithm.learner(game, player, training.sgd, own) for player, own in enumerate(states)]
-        self.joint_action = algorithm.joint_action(game, len(trials), training.measure)
+        self.learners = Lazy(lambda player: algorithm.learner(game, player, training.sgd, states[player]))
         self.rounds = 0  # that have ended, with round 0
-        self.actions = [np.tile(game.start[block], (len(trials), 1)) for block in game.blocks]
+        self.actions = Lazy(self.start)
         self.versions = [0] * game.players
-        self.uncounted: list[list[np.ndarray]] = [[] for _ in game.blocks]  # new actions, as others will see them
+        self.uncounted: defaultdict[int, list[np.ndarray]] = defaultdict(list)  # new actions, as others will see them
+        self._streams = Lazy(lambda down: kernel_states(training.seed, trials, nodes, _COMPRESSING[down]))
+        # What a regional server sends or is sent as one vector has the dimension that all players share.
+        self.uploads = Lazy(lambda node: self.encoder(node, [game.dims[node % game.players]]))
+        self._downloads = Lazy(lambda node: self.encoder(node, game.dims[:1], down=True))
+
+    @cached_property
+    def joint_action(self) -> JointAction:
+        return self.training.algorithm.joint_action(self.game, len(self.trials), self.training.measure)
+
+    def joint(self) -> np.ndarray:
+        """The latest round's joint action."""
+        return self.joint_action.joint.copy()
+
+    def start(self, player: int) -> np.ndarray:
+        return np.tile(self.game.start[self.game.blocks[player]], (len(self.trials), 1))
+
+    def whole(self, node: int) -> None:
+        if encoder := self._downloads[node]:
+            encoder.held = None
+
+    def abandoned(self, player: int) -> None:
+        raise NotImplementedError
 
     def sent(self, node: int, peer: int) -> None:
         pass
@@ -58,7 +85,7 @@ class LearningState:
 
     def round(self) -> list[float]:
         """‖x − x*‖² in each trial. Without a server, a round takes each player's next version."""
-        return self.post({player: queue.pop(0) for player, queue in enumerate(self.uncounted) if queue})
+        return self.post({player: queue.pop(0) for player, queue in self.uncounted.items() if queue})
 
     def post(self, actions: dict[int, np.ndarray]) -> list[float]:
         try:
@@ -69,54 +96,63 @@ class LearningState:
         self.rounds += 1
         return self.joint_action.squared_errors()
 
-    def improve(self, player: int, view: np.ndarray, steps: int) -> np.ndarray:
+    def descend(self, player: int, action: np.ndarray, view: np.ndarray, steps: int) -> np.ndarray:
         step_size = self.training.step_size(steps, self.versions[player])
+        self.versions[player] += 1
         try:
-            self.actions[player] = self.learners[player](self.actions[player], view, steps, step_size)
+            return self.learners[player](action, view, steps, step_size)
         except Mistake as mistake:
             mistake.when(f"round {self.rounds:,}")
             raise
-        self.versions[player] += 1
-        return self.actions[player]
 
-    def encoder(self, player: int, dims: list[int]) -> Encoder | None:
-        compressor = self.training.compressor
-        return None if compressor.exact else Encoder(compressor, dims, self._compression_states[player])
+    def improve(self, player: int, view: np.ndarray, steps: int) -> np.ndarray:
+        self.actions[player] = action = self.descend(player, self.actions[player], view, steps)
+        return action
 
-    @cached_property
-    def _compression_states(self) -> np.ndarray:
-        return kernel_states(self.training.seed, self.trials, self.game.players, "compression")
+    def encoder(self, node: int, dims: list[int], down: bool = False) -> Encoder | None:
+        training = self.training
+        phase = node * sqrt(2) if training.stands_in else None
+        return (
+            None if training.compressor.exact else Encoder(training.compressor, dims, self._streams[down][node], phase)
+        )
+
+    def download(self, node: int, formed: np.ndarray) -> np.ndarray:
+        """What the node holds of a sum or a model, once a server has sent it that."""
+        encoder = self._downloads[node]
+        return encoder.encode(formed) if encoder else formed
 
 
 class SharedActions(LearningState):
-    """A player compresses its action once, for all who see it."""
+    """A player compresses its action once, for all who see it. They know its start."""
 
-    def __init__(self, training: Training, trials: range) -> None:
-        super().__init__(training, trials)
-        self._encoders = [self.encoder(player, [dim]) for player, dim in enumerate(self.game.dims)]
-        self.first = [self._shared(player) for player in range(self.game.players)]
-
-    def _shared(self, player: int) -> np.ndarray:
-        encoder = self._encoders[player]
-        return encoder.encode(self.actions[player]) if encoder else self.actions[player]
+    def shared(self, player: int) -> np.ndarray:
+        if not (encoder := self.uploads[player]):
+            return self.actions[player]
+        if encoder.held is None:
+            encoder.held = self.start(player)
+        return encoder.encode(self.actions[player])
 
     def share(self, player: int, view: np.ndarray, steps: int) -> np.ndarray:
         self.improve(player, view, steps)
-        self.uncounted[player].append(shared := self._shared(player))
+        self.uncounted[player].append(shared := self.shared(player))
         return shared
 
 
 class Published(SharedActions):
-    """A server hands out views of its joint action."""
+    """A server hands out views of its joint action. It compresses those that are `sums`."""
 
-    def __init__(self, training: Training, trials: range) -> None:
-        super().__init__(training, trials)
-        self._views: list[list[np.ndarray]] = [[] for _ in self.actions]
+    def __init__(self, training: Training, trials: range, sums: bool, regions: int = 0) -> None:
+        super().__init__(training, trials, regions)
+        self._views: defaultdict[int, list[np.ndarray]] = defaultdict(list)
         self._fresh: dict[int, np.ndarray] = {}
+        self._lossy = sums and not training.compressor.exact
 
     def sent(self, node: int, peer: int) -> None:
         if node == self.game.players:
-            self._views[peer].append(self.joint_action.view(peer))
+            self._hand(peer, self.joint_action.view(peer))
+
+    def _hand(self, player: int, view: np.ndarray) -> None:
+        self._views[player].append(self.download(player, view) if self._lossy else view)
 
     def updated(self, player: int, steps: int) -> None:
         self.share(player, self._views[player].pop(0), steps)
@@ -143,7 +179,7 @@ class Relayed(SharedActions):
 
     def __init__(self, training: Training, trials: range) -> None:
         super().__init__(training, trials)
-        self._by_version = defaultdict(dict, {0: dict(enumerate(self.first))})
+        self._by_version = defaultdict(dict, {0: {player: self.start(player) for player in range(self.game.players)}})
         self._needs = [self.game.needs(player) for player in range(self.game.players)]
         self._round = -1
 

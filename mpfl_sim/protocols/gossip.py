@@ -67,8 +67,7 @@ class Gossip(Peers):
         if self._sizes:
             return self._sizes
         wholes = [size.next() for size in self.setup.action_sizes]
-        shrinks = self.setup.shrinks or [1.0] * len(wholes)
-        sizes = sum(wholes), sum(whole * shrink for whole, shrink in zip(wholes, shrinks, strict=True))
+        sizes = sum(wholes), sum(map(self.setup.compressed or float, wholes))
         if not any(size.draws for size in self.setup.action_sizes):
             self._sizes = sizes
         return sizes

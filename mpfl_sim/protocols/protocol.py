@@ -28,7 +28,8 @@ class Setup:
     step_times: list[Setting]
     step_count: Callable[[int, int, float], int]
     action_sizes: list[Setting]
-    shrinks: list[float] | None  # what compression leaves of each action
+    typical_sizes: list[float]
+    compressed: Callable[[float], float] | None  # the bytes that compression leaves of so many
     needs: Callable[[int], list[int]]  # the players on whom one's cost depends
     summed: bool  # whether their sum is enough
     schedule: Schedule
@@ -36,6 +37,11 @@ class Setup:
     aggregate_time: float
     regions: tuple[Region, ...]
     neighbours: list[list[int]]  # of each peer. Empty where there is a server
+
+    @property
+    def formed(self) -> bool:
+        """Whether a reply is one vector that the server forms: a sum, or a shared model."""
+        return self.sends == "model" or (self.sends == "needed" and self.summed)
 
     @cached_property
     def parents(self) -> list[int]:
@@ -45,6 +51,12 @@ class Setup:
             len(self.step_times),
         )
         return [homes.get(player, players) for player in range(players)]
+
+    @cached_property
+    def in_step(self) -> bool:
+        """Whether each publication holds exactly one new update from every player."""
+        parties = len(self.step_times) - sum(len(region.players) - 1 for region in self.regions)
+        return self.schedule.in_lockstep(parties) and all(region.rounds == 1 for region in self.regions)
 
     @property
     def pairs(self) -> list[tuple[int, int]]:

@@ -12,9 +12,9 @@ from mpfl_sim.network.message import Message
 from mpfl_sim.network.network import Network
 from mpfl_sim.protocols.node import Node
 from mpfl_sim.protocols.protocol import Protocol, Region, Setup
-from mpfl_sim.protocols.replies import RegionReplies, Replies
+from mpfl_sim.protocols.replies import Formed, Replies
 from mpfl_sim.protocols.schedules.base import Roster
-from mpfl_sim.protocols.server import Cycle, Served, Server, cycle, last_in
+from mpfl_sim.protocols.server import Cycle, Served, Server, cycle, last_in, replies_of
 
 
 class Bundle(NamedTuple):
@@ -31,15 +31,17 @@ class Bulletin(NamedTuple):
     round: int
     sizes: list[float]
     versions: np.ndarray
+    whole: bool  # whether it is a sum or a model, and the region had missed the last
 
 
 class RegionalServer(Node):
-    def __init__(self, network: Network, region: Region, setup: Setup, lockstep: bool) -> None:
+    def __init__(self, network: Network, region: Region, setup: Setup) -> None:
         super().__init__(network, region.node)
-        self._region, self._server = region, len(setup.step_times)
+        self._region, self._server, self._setup = region, len(setup.step_times), setup
         # After the first barrier its players hold the outside actions, and are sent only each other's.
-        self._first, self._later = Replies(setup, lockstep), Replies(setup, True, region.players)
-        self._barrier = self._publications = 0
+        self._first = replies_of(self, setup, setup.in_step)
+        self._later = self._first if setup.formed else Replies(setup, True, region.players)
+        self._barrier = self._barriers = self._publications = 0
 
     def play(self) -> ProcessGenerator:
         """Send our players' actions on, wait for the outside ones, and hold our barriers against those."""
@@ -51,10 +53,10 @@ class RegionalServer(Node):
             (news,) = yield self.receive()
             lasts = []
             while len(lasts) < self._region.rounds:
-                self._barrier = len(lasts)
+                self._barrier, self._barriers = len(lasts), self._barriers + 1
                 replies = self._note_inside(uploads) if lasts else self._note_outside(news.content)
                 for player in players:
-                    self.send(player, replies.size(player), None)
+                    self.send(player, replies.size(player, self._barriers), None)
                 uploads = yield self.receive(len(players))
                 lasts.append(last_in(uploads))
 
@@ -63,6 +65,8 @@ class RegionalServer(Node):
         versions = news.versions.copy()
         versions[list(self._region.players)] = self._publications  # they have missed only each other's last update
         self._first.adopt(news.sizes, versions)
+        for player in self._region.players if news.whole else ():
+            self._first.forget(player)
         return self._first
 
     def _note_inside(self, uploads: list[Message]) -> Replies:
@@ -71,9 +75,12 @@ class RegionalServer(Node):
         return self._later
 
     def _send_on(self, uploads: list[Message], lasts: list[Message], news: Message | None) -> None:
-        """Under compression it sends each player's differences, or its whole action if that is smaller."""
+        """A shared model goes as one. Otherwise each player's differences do, or its action if that is smaller."""
         sizes = {upload.channel.source: upload.content[0] for upload in uploads}
-        size = sum(max(each.bytes, min(len(lasts) * each.bytes, each.content[0])) for each in uploads)
+        if self._setup.sends == "model":
+            size = max(each.bytes for each in uploads)
+        else:
+            size = sum(max(each.bytes, min(len(lasts) * each.bytes, each.content[0])) for each in uploads)
         cycles, held = np.array([cycle(self.network, last) for last in lasts]), dict.fromkeys(sizes, 0.0)
         for last, seconds in zip(lasts, cycles.sum(axis=1).tolist(), strict=True):
             held[last.channel.source] += seconds
@@ -96,7 +103,6 @@ class HeadServer(Server):
         numbers = {node: party for party, node in enumerate(self._parties)}
         self.party = numbers | {player: numbers[parent] for player, parent in enumerate(parents) if parent in numbers}
         self.roster, self.needed = Roster(len(numbers), set(), self.roster.rng), len(numbers)
-        self._replies = RegionReplies(setup, in_step(setup))
 
     def _count(self, message: Message) -> None:
         if (region := self._regions.get(message.channel.source)) is None:
@@ -117,19 +123,14 @@ class HeadServer(Server):
         return tuple(upload.content[0].inside + outside) if upload.channel.source in self._regions else outside
 
     def _answer(self, party: int) -> None:
-        node, replies = self._parties[party], self._replies
+        node, replies, round = self._parties[party], self._replies, self.roster.round
         if node in self._regions:
+            whole = isinstance(replies, Formed) and not replies.holds(node, round)
             self.send(
-                node, replies.size(node), Bulletin(self.roster.round, list(replies.sizes), replies.versions.copy())
+                node, replies.size(node, round), Bulletin(round, list(replies.sizes), replies.versions.copy(), whole)
             )
         else:
             super()._answer(node)
-
-
-def in_step(setup: Setup) -> bool:
-    """Whether each publication holds exactly one new update from every player."""
-    parties = setup.parents.count(len(setup.step_times)) + len(setup.regions)
-    return setup.schedule.in_lockstep(parties) and all(region.rounds == 1 for region in setup.regions)
 
 
 class Regional(Served):
@@ -140,8 +141,7 @@ class Regional(Served):
         self._away: Counter[int] = Counter()  # the absences in each party
 
     def _between(self) -> list[Node]:
-        setup, lockstep = self.setup, in_step(self.setup)
-        return [RegionalServer(self.network, region, setup, lockstep) for region in setup.regions]
+        return [RegionalServer(self.network, region, self.setup) for region in self.setup.regions]
 
     def set_online(self, player: int, online: bool) -> None:
         """A region cannot answer while any of its players is away."""

@@ -48,10 +48,10 @@ class RelayPeer(Peer):
 
     def play(self) -> ProcessGenerator:
         """Spread our action, wait for those we need, improve ours against them."""
-        size, shrinks = self.setup.action_sizes[self.index], self.setup.shrinks
+        size, compressed = self.setup.action_sizes[self.index], self.setup.compressed
         while self.version < self.setup.rounds:
-            shrink = shrinks[self.index] if shrinks and self.version else 1
-            self._pass_on(size.next() * shrink, News(self.index, self.version, self.clock.now))
+            own = compressed(size.next()) if compressed and self.version else size.next()
+            self._pass_on(own, News(self.index, self.version, self.clock.now))
             yield from self.gather(len(self._needs))
             yield from self.update()
         yield from self.retire()

@@ -1,6 +1,7 @@
-"""How many bytes the server's reply to each player weighs."""
+"""How many bytes a server's reply to each player weighs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from heapq import nlargest
 
 import numpy as np
 
@@ -11,93 +12,93 @@ class Replies:
     """Under compression the server passes on the differences that it received.
 
     A player that missed several from one sender gets them all, or the whole action if that is smaller.
-    So each receiver holds exactly the server's copy.
+    So each receiver holds exactly the server's copy. A receiver may also be a regional server, which gets the
+    outside actions once for all its players.
     """
 
     def __init__(self, setup: Setup, lockstep: bool, served: Sequence[int] = ()) -> None:
         """Those `served` already hold a copy, so nothing need go to them whole."""
-        players, shrinks = len(setup.action_sizes), setup.shrinks
-        self._setup, self._sends, self._lockstep = setup, setup.sends, lockstep
-        self._shrinks = None if shrinks is None else np.array(shrinks)
-        self.sizes, self.compressed = [0.0] * players, shrinks is not None
-        self._total = 0.0
-        self._largest: list[float] = []
-        self._shrunk: tuple[np.ndarray, float] | None = None
-        self._seen: list[np.ndarray | bool | None] = [None] * len(setup.layout.nodes)
-        for player in served:
-            self._seen[player] = True
-        self.versions = np.zeros(players, np.int32)
+        self._setup, self._sends, self._lockstep, self._compressed = setup, setup.sends, lockstep, setup.compressed
+        self._seen: dict[int, np.ndarray | int] = dict.fromkeys(served, True)
+        self._regions, self._outside = {region.node: region for region in setup.regions}, dict[int, np.ndarray]()
+        self.adopt(list(setup.typical_sizes), np.zeros(len(setup.typical_sizes), np.int32))
 
     def note(self, player: int, size: float) -> None:
         """A new action joins the board. `size` is what it weighs whole."""
-        if self.compressed:
+        if self._compressed:
             self.versions[player] += 1
         if size != self.sizes[player]:
             self._total += size - self.sizes[player]
-            self.sizes[player] = size
-            self._largest, self._shrunk = [], None
+            self.sizes[player], self._largest = size, []
+            if self._compressed and self._shrunk is not None:
+                self._shrunk[player] = self._compressed(size)
 
     def adopt(self, sizes: list[float], versions: np.ndarray) -> None:
         """Take over another server's board."""
         self.sizes, self._total, self.versions = sizes, sum(sizes), versions
-        self._largest, self._shrunk = [], None
+        self._largest: list[float] = []
+        self._shrunk: np.ndarray | None = None
 
-    def size(self, player: int) -> float:
-        if self._sends == "others" and not self.compressed:
-            return self._total - self.sizes[player] if self._total > self.sizes[player] else 0.0
-        whole = self._part(player, self.sizes, self._total)
-        if self._sends == "model" or (self._sends == "needed" and self._setup.summed):
-            return min(self._one_vector(player), self._differences(player, whole))
-        return self._differences(player, whole)
+    def forget(self, node: int) -> None:
+        """Its last reply never arrived."""
+        self._seen.pop(node, None)
 
-    def _part(self, player: int, sizes: "list[float] | np.ndarray", total: float) -> float:
-        if self._sends == "needed" and not self._setup.summed:
-            return sum(sizes[other] for other in self._setup.needs(player))
-        return total if self._sends in ("joint", "model") else max(total - sizes[player], 0.0)
-
-    def _one_vector(self, player: int) -> float:
-        """A sum or a mean weighs as much as the largest action in it."""
-        self._largest = self._largest or [*sorted(self.sizes, reverse=True)[:2], 0.0]
-        return self._largest[self._sends == "needed" and self.sizes[player] == self._largest[0]]
-
-    def _differences(self, player: int, whole: float) -> float:
-        if self._shrinks is None:
-            return whole
-        seen, self._seen[player] = self._seen[player], self._lockstep or self.versions.copy()
+    def size(self, node: int, publication: int) -> float:
+        if self._sends == "others" and not self._compressed and node not in self._regions:
+            return self._total - self.sizes[node] if self._total > self.sizes[node] else 0.0
+        if not self._compressed:
+            return self._part(node, self.sizes, self._total)
+        seen, self._seen[node] = self._seen.get(node), self._lockstep or self.versions.copy()
         if seen is None:
-            return whole
+            return self._part(node, self.sizes, self._total)
         if self._shrunk is None:
-            sizes = np.array(self.sizes) * self._shrinks
-            self._shrunk = sizes, sizes.sum()
-        sizes, total = self._shrunk
+            self._shrunk = np.array(list(map(self._compressed, self.sizes)))
+        sizes = self._shrunk
         if not self._lockstep:
             sizes = np.maximum(sizes, np.minimum((self.versions - seen) * sizes, self.sizes))
-            total = sizes.sum()
-        return float(self._part(player, sizes, total))
+        return float(self._part(node, sizes, sizes.sum()))
+
+    def _part(self, node: int, sizes: "list[float] | np.ndarray", total: float) -> float:
+        if node in self._regions:
+            return float(np.take(sizes, self._wanted(node)).sum())
+        if self._sends == "needed":
+            return sum(sizes[other] for other in self._setup.needs(node))
+        return total if self._sends == "joint" else max(total - sizes[node], 0.0)
+
+    def _wanted(self, node: int) -> np.ndarray:
+        """The players whose actions a region is sent."""
+        if node not in self._outside:
+            setup, own, wanted = self._setup, self._regions[node].players, set(range(len(self.sizes)))
+            if self._sends == "needed" and not setup.summed:
+                wanted = {other for player in own for other in setup.needs(player)}
+            self._outside[node] = np.array(sorted(wanted - set(() if self._sends in ("joint", "model") else own)), int)
+        return self._outside[node]
 
 
-class RegionReplies(Replies):
-    """A receiver may also be a regional server, which gets the outside actions once for all its players."""
+class Formed(Replies):
+    """The server forms one vector, a sum or a shared model, which weighs as much as the largest action in it.
 
-    def __init__(self, setup: Setup, lockstep: bool) -> None:
-        super().__init__(setup, lockstep)
-        self._wanted: dict[int, np.ndarray] = {}
-        for region in setup.regions:
-            wanted = set(range(len(self.sizes)))
-            if setup.sends == "needed" and not setup.summed:
-                wanted = {other for player in region.players for other in setup.needs(player)}
-            self._wanted[region.node] = np.array(
-                sorted(wanted - set(() if setup.sends == "joint" else region.players)), int
-            )
+    It is compressed for a receiver that holds the last publication. `went_whole` is told of any other.
+    """
 
-    def size(self, player: int) -> float:
-        if player not in self._wanted:
-            return super().size(player)
-        sizes = np.take(self.sizes, self._wanted[player])
-        size = self._differences(player, float(sizes.sum()))
-        return min(float(sizes.max(initial=0)), size) if self._sends == "needed" and self._setup.summed else size
+    def __init__(self, setup: Setup, went_whole: Callable[[int], None]) -> None:
+        super().__init__(setup, False)
+        self._went_whole = went_whole
 
-    def _part(self, player: int, sizes: "list[float] | np.ndarray", total: float) -> float:
-        if player in self._wanted:
-            return float(np.take(sizes, self._wanted[player]).sum())
-        return super()._part(player, sizes, total)
+    def size(self, node: int, publication: int) -> float:
+        if node in self._regions:
+            whole = float(np.take(self.sizes, self._wanted(node)).max(initial=0))
+        else:
+            self._largest = self._largest or [*nlargest(2, self.sizes), 0.0]
+            whole = self._largest[self._sends == "needed" and self.sizes[node] == self._largest[0]]
+        if not self._compressed:
+            return whole
+        holds, self._seen[node] = self.holds(node, publication), publication
+        if holds:
+            return whole and self._compressed(whole)
+        self._went_whole(node)
+        return whole
+
+    def holds(self, node: int, publication: int) -> bool:
+        """Whether it holds the one before."""
+        return bool(self._seen.get(node, -2) >= publication - 1)

@@ -1,17 +1,18 @@
 """The server and its clients. One server process serves every schedule."""
 
 from collections.abc import Callable
+from functools import partial
 from math import inf
 
 from simpy.events import ProcessGenerator
 
 from mpfl_sim.base.streams import stream
-from mpfl_sim.base.timeline import COUNTED
+from mpfl_sim.base.timeline import COUNTED, WHOLE
 from mpfl_sim.network.message import Message, last_of
 from mpfl_sim.network.network import Network
 from mpfl_sim.protocols.node import Node, Player
 from mpfl_sim.protocols.protocol import Protocol, Setup
-from mpfl_sim.protocols.replies import Replies
+from mpfl_sim.protocols.replies import Formed, Replies
 from mpfl_sim.protocols.schedules.base import Roster
 
 Cycle = tuple[float, float, float]  # seconds of latency, transfer and compute
@@ -31,7 +32,7 @@ class Client(Player):
     def __init__(self, network: Network, index: int, setup: Setup) -> None:
         super().__init__(network, index, setup.step_times[index], setup.step_count)
         self._server, self._size = setup.parents[index], setup.action_sizes[index]
-        self._shrink = setup.shrinks[index] if setup.shrinks else 1.0
+        self._compressed = setup.compressed
 
     def play(self) -> ProcessGenerator:
         """Send our action, wait for the others', improve ours against them."""
@@ -43,7 +44,8 @@ class Client(Player):
 
     def upload(self, others: Message | None) -> None:
         whole = self._size.next()
-        self.send(self._server, whole * self._shrink if others else whole, (whole, others, self.duration))
+        size = self._compressed(whole) if others and self._compressed else whole
+        self.send(self._server, size, (whole, others, self.duration))
 
 
 class Server(Node):
@@ -53,7 +55,7 @@ class Server(Node):
         setup, count = protocol.setup, len(protocol.players)
         super().__init__(protocol.network, count)
         self._protocol, self.schedule, self._aggregate_time = protocol, setup.schedule, setup.aggregate_time
-        self._replies = Replies(setup, self.schedule.in_lockstep(count))
+        self._replies = replies_of(self, setup, setup.in_step)
         rng = stream(setup.seed, setup.trial, count, "schedule")
         self.roster = Roster(count, self.network.conditions.offline, rng)
         self.needed = count  # round 0 waits for everyone
@@ -144,7 +146,11 @@ class Server(Node):
         return self.needed
 
     def _answer(self, player: int) -> None:
-        self.send(player, self._replies.size(player), self.roster.round)
+        self.send(player, self._replies.size(player, self.roster.round), self.roster.round)
+
+
+def replies_of(sender: Node, setup: Setup, lockstep: bool) -> Replies:
+    return Formed(setup, partial(sender.record, WHOLE)) if setup.formed else Replies(setup, lockstep)
 
 
 def last_in(arrivals: list[Message]) -> Message:

@@ -31,15 +31,6 @@ def refuse_combinations(scenario: Scenario) -> None:
         _refuse_with_regions(scenario)
     if algorithm.shares_model and scenario.peers:
         raise InputError("fedavg needs a server to average the models. Remove [peers].", "algorithm.kind")
-    if algorithm.shares_model and not scenario.compression.exact:
-        raise InputError(
-            "fedavg is the classical baseline, and sends whole models. Remove [compression], or use pearl-sgd.",
-            "compression.kind",
-        )
-    if algorithm.shares_model and scenario.stop.error == "residual":
-        raise InputError(
-            'fedavg seeks no equilibrium, so its residual does not vanish. Write "relative".', "stop.error"
-        )
     if isinstance(algorithm, Method) and algorithm.publishes and scenario.peers:
         raise InputError(
             "this method has a `publish`, and a [peers] run has no server to call it. Remove one of them.",
@@ -59,11 +50,6 @@ def _refuse_with_regions(scenario: Scenario) -> None:
             "a region's barriers need its players' latest actions, which overlap would hold back. Remove one of them. "
             "A region's rounds also put the wait for the server to use.",
             "sync.overlap",
-        )
-    if scenario.algorithm.shares_model:
-        raise InputError(
-            "a regional server passes actions on, and averages no models. Remove [[regions]], or use pearl-sgd.",
-            "algorithm.kind",
         )
 
 

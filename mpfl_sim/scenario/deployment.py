@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple, Self
 
 from mpfl_sim.base.errors import at_key
 from mpfl_sim.base.timeline import Recorder
 from mpfl_sim.games.base import Game
 from mpfl_sim.inputs.player_table import QUEUES
-from mpfl_sim.learning.compression import VALUE_BYTES
 from mpfl_sim.learning.state import Training
 from mpfl_sim.network.clock import Clock
 from mpfl_sim.network.layout import Access, Core, Layout
@@ -36,16 +35,18 @@ class Workload(NamedTuple):
     step_count: Callable[[int, int, float], int]
     work: Work | None  # where an update does not take τ step times
     steady: bool  # whether each of a player's updates takes as many as the last
-    shrinks: list[float] | None  # what compression leaves of each action
+    compressed: Callable[[float], float] | None  # the bytes that compression leaves of so many
     shares_model: bool
 
     @classmethod
-    def of(cls, game: Game, training: Training) -> Self:
+    def of(cls, game: Game, training: Training, sized: bool) -> Self:
+        """`sized` says whether `action_size` is set."""
         algorithm, sgd, compressor = training.algorithm, training.sgd, training.compressor
         work = (lambda player, version, steps: sgd.work(version, steps)) if sgd.refresh else None
         steady = algorithm.timing_is_blind and algorithm.local_steps.steady and sgd.refresh <= 1
-        shrinks = None if compressor.exact else [compressor.size(dim) / (VALUE_BYTES * dim) for dim in game.dims]
-        return cls(game, training.rounds, training.step_count, work, steady, shrinks, algorithm.shares_model)
+        shrunk = partial(compressor.shrunk, value_bits=compressor.bits_a_value(sized))
+        compressed = None if compressor.exact else lru_cache(maxsize=64)(shrunk)
+        return cls(game, training.rounds, training.step_count, work, steady, compressed, algorithm.shares_model)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +117,15 @@ class Deployment:
             restarts=network.restart_after_idle,
             seed_and_trial=(self.seed, trial),
         )
-        work = step_times, workload.step_count, sizes, workload.shrinks, game.needs, game.summed
+        work = (
+            step_times,
+            workload.step_count,
+            sizes,
+            [size.value for size in sizes],
+            workload.compressed,
+            game.needs,
+            game.summed,
+        )
         server = self.sync, "model" if workload.shares_model else self.server.sends, float(self.server.aggregate_time)
         return Setup(self.seed, trial, workload.rounds, layout, *work, *server, self.regions, self._graph(layout))
 
@@ -177,13 +186,13 @@ class Deployment:
     @property
     def lockstep(self) -> bool:
         """Whether the iterates are those of the paper: an uncompressed barrier or relay."""
-        return self.protocol.fresh and self.sync.in_lockstep(self.parties) and not self.workload.shrinks
+        return self.protocol.fresh and self.sync.in_lockstep(self.parties) and not self.workload.compressed
 
     @property
     def synchronous(self) -> bool:
         """Whether each round's iterates are the same however long things take."""
         kind, calm = self.protocol, not self.events
-        unmoved = kind.one_view and calm if self.workload.shrinks else kind.waits_out_events or calm
+        unmoved = kind.one_view and calm if self.workload.compressed else kind.waits_out_events or calm
         return kind.synchronous and unmoved and self.sync.in_lockstep(self.parties)
 
     @property

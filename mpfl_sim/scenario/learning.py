@@ -49,10 +49,14 @@ class Learning:
         in_full = isinstance(algorithm, Method) and (scenario.peers or scenario.server.sends != "needed")
         seen, rounds = InFull(game) if in_full else game, horizon or DEFAULT_ROUNDS
         steps = sgd, step_count, step_size
-        training = Training(scenario.seed, seen, algorithm, *steps, compressor, rounds, measure(scenario, game))
+        with at_key("players.file"):
+            stands_in = not compressor.exact and (scenario.players.sized or scenario.scale.action_size != 1)
+        training = Training(
+            scenario.seed, seen, algorithm, *steps, compressor, rounds, measure(scenario, game), stands_in
+        )
         tables = {key: getattr(scenario, key) for key in ("seed", "game", "algorithm", "sync", "compression", "peers")}
         tables["regions"] = [(region.players, region.rounds) for region in scenario.regions]
-        tables["sends"] = compressor.exact or scenario.server.sends
+        tables["sends"] = compressor.exact or (scenario.server.sends, stands_in)
         return cls(game, constants, training, tables | {"stop": scenario.stop})
 
     @cached_property

@@ -61,7 +61,8 @@ class Model:
         with in_source(scenario._source):
             checks.refuse_combinations(scenario)
             learning = Learning.of(scenario)
-            deployment = Deployment.of(scenario, Workload.of(learning.game, learning.training))
+            sized = learning.training.stands_in and scenario.players.sized
+            deployment = Deployment.of(scenario, Workload.of(learning.game, learning.training, sized))
             checks.refuse_schedule(deployment)
             for number, event in enumerate(scenario.events):
                 layout = deployment.first.layout
@@ -162,8 +163,8 @@ class Model:
 
     @property
     def drifts(self) -> bool:
-        """Whether local steps pull a shared model away from its target."""
-        return self.scenario.algorithm.shares_model and max(self.local_steps) > 1
+        """Whether a shared model is held off its target: by local steps, by partial rounds, or by compression."""
+        return self.scenario.algorithm.shares_model and (max(self.local_steps) > 1 or not self.deployment.lockstep)
 
     @cached_property
     def local_steps(self) -> list[int]:
@@ -186,7 +187,8 @@ class Model:
         """The least by which an update lowers the error's logarithm, if the step is small. 0 where μ does not say."""
         if self.learning.own_method:
             return 0.0
-        return min(2 * max(self.learning.constants.mu or 0, 0) * min(self.step_sizes) * min(self.local_steps), 1)
+        pace = min(2 * max(self.learning.constants.mu or 0, 0) * min(self.step_sizes) * min(self.local_steps), 1)
+        return pace * min(getattr(self.scenario.algorithm, "server_step", None) or 1, 1)
 
 
 def _same_iterates(learning: Learning, deployment: Deployment) -> bool:

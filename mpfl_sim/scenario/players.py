@@ -117,6 +117,15 @@ class PlayersSpec(NamesColumns):
     def table(self) -> PlayerTable | None:
         return read_player_table(self.file, self.naming) if self.file else None
 
+    @property
+    def sized(self) -> bool:
+        """Whether any player is given an `action_size`."""
+        table = self.table()
+        return self.action_size is not None or "action_size" in {
+            *(self.exceptions or ()),
+            *(table.columns if table else ()),
+        }
+
     @classmethod
     def own_keys(cls) -> list[str]:
         """Those of which each player has a value."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from mpfl_sim.learning.averaged import Averaged
 from mpfl_sim.learning.regional import InRegions
 from mpfl_sim.learning.state import Estimated, LearningState, Overlapped, Published, Relayed, Training
 from mpfl_sim.network.network import Network
@@ -29,8 +30,13 @@ class ProtocolKind:
     periodic: bool = False  # its `state` holds all that decides its future
 
 
-def _in_regions(training: Training, trials: range, setup: Setup) -> LearningState:
-    return InRegions(training, trials, {region.node: region.players for region in setup.regions})
+def _served(training: Training, trials: range, setup: Setup) -> LearningState:
+    regions, schedule = {region.node: region.players for region in setup.regions}, setup.schedule
+    if training.algorithm.shares_model:
+        return Averaged(training, trials, regions, not schedule.averages, schedule.overlaps)
+    if regions:
+        return InRegions(training, trials, setup.formed, regions)
+    return (Overlapped if schedule.overlaps else Published)(training, trials, setup.formed)
 
 
 def protocol_kind(scenario: Scenario) -> ProtocolKind:
@@ -45,16 +51,7 @@ def protocol_kind(scenario: Scenario) -> ProtocolKind:
         )
     if scenario.regions:
         fresh = all(region.rounds == 1 for region in scenario.regions)
-        return ProtocolKind(Regional, _in_regions, **waits, fresh=fresh, periodic=True)
+        return ProtocolKind(Regional, _served, **waits, fresh=fresh, periodic=True)
     if scenario.sync.overlaps:
-        return ProtocolKind(
-            Overlapping, lambda training, trials, _: Overlapped(training, trials), **waits, periodic=True
-        )
-    return ProtocolKind(
-        Served,
-        lambda training, trials, _: Published(training, trials),
-        **waits,
-        fresh=True,
-        one_view=True,
-        periodic=True,
-    )
+        return ProtocolKind(Overlapping, _served, **waits, periodic=True)
+    return ProtocolKind(Served, _served, **waits, fresh=True, one_view=True, periodic=True)

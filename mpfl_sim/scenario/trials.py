@@ -22,7 +22,8 @@ def draws_that_fit(scenario: Scenario, learning: Learning, room: int = MAX_STATE
     numbers = 4 * length * (players if peers and peers.protocol == "gossip" else 1)  # each holds an estimate of all
     # Under compression, a server tracks what each player has seen of each.
     in_step = scenario.sync.in_lockstep(players) and all(region.rounds == 1 for region in scenario.regions)
-    seen = 0 if scenario.compression.exact or in_step else players**2 // 2
+    formed = scenario.algorithm.shares_model or (scenario.server.sends == "needed" and learning.game.summed)
+    seen = 0 if scenario.compression.exact or in_step or formed else players**2 // 2
     return (room - seen) // (numbers + len(scenario.regions) * length)
 
 

@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from math import inf
 
-from mpfl_sim.base.errors import counted
 from mpfl_sim.base.notes import Note
 from mpfl_sim.base.units import short
 from mpfl_sim.inputs.player_table import QUEUES
-from mpfl_sim.learning.compression import VALUE_BYTES
 from mpfl_sim.network.layout import RoutedCore
 from mpfl_sim.scenario.deployment import Deployment
 from mpfl_sim.scenario.file_warnings import file_warnings
@@ -16,7 +14,7 @@ from mpfl_sim.scenario.network import SWITCHES, ServerSpec
 
 
 def scenario_warnings(model: Model) -> list[Note]:
-    found = [*network_warnings(model), *_of_the_method(model), *_idle_keys(model), *_coarse_compression(model)]
+    found = [*network_warnings(model), *_of_the_method(model), *_idle_keys(model), *_vain_compression(model)]
     if model.random and model.stop.trials == 1:
         found.append(Note("one-trial", "One trial of a random scenario gives no interval. Raise trials."))
     return [*found, *filter(None, (model.training.measure.warning, model.learning.search_warning))]
@@ -55,17 +53,12 @@ def _of_the_method(model: Model) -> Iterator[Note]:
         model.learning.constants,
     )
     step = f"The {algorithm.step_size.shorthand()} step"
-    if algorithm.shares_model:
-        yield Note(
-            "other-target",
-            "fedavg has a different target: one shared model that minimises the sum of the players' own costs. "
-            "Its error is not a distance from the equilibrium, so its time is not a time to equilibrium.",
-        )
-    elif algorithm.step_size.from_theorem and (sgd.extrapolation or sgd.refresh):
+    proved = algorithm.step_size.from_theorem and not algorithm.shares_model
+    if proved and (sgd.extrapolation or sgd.refresh):
         owner, cure = "pearl-prox" if sgd.prox_weight else "pearl-sgd", ' Use step_size = "tuned".'
         text = f"{step} is that of plain {owner}. Here it is not proved, and may be far too small."
         yield Note("unproved-step", text + cure if model.stop.epsilon else text)
-    elif algorithm.step_size.from_theorem and not model.deployment.lockstep:
+    elif proved and not model.deployment.lockstep:
         plain = (
             " without overlap"
             if scenario.sync.overlaps
@@ -104,6 +97,10 @@ def _idle_keys(model: Model) -> Iterator[Note]:
             "no-effect",
             "game.mu, game.ell and game.l_max have no effect: fedavg uses the constants of its own problem.",
         )
+    if scenario.algorithm.shares_model and scenario.server.sends not in (ServerSpec().sends, "others"):
+        yield _no_effect("server.sends", ": under fedavg a player downloads one model.")
+    if scenario.compression.exact and scenario.compression.value_bits:
+        yield _no_effect("compression.value_bits", " without a compressor. Set compression.kind.")
     if scenario.peers and scenario.server != ServerSpec():
         yield _no_effect("[server]", ": a [peers] run has no server.")
     if scenario.precision and not (scenario.stop.epsilon or model.own_timelines):
@@ -141,16 +138,11 @@ def queue_keys(deployment: Deployment) -> list[str]:
     return keys
 
 
-def _coarse_compression(model: Model) -> list[Note]:
-    """On few coordinates, rounding and headers outweigh what a compressor keeps."""
-    compressor, sizes = model.scenario.compression, (size.value for size in model.deployment.first.action_sizes)
-    for dim, size in () if compressor.exact else dict.fromkeys(zip(model.game.dims, sizes, strict=True)):
-        stood_for = max(round(size / VALUE_BYTES), 1)
-        charged, fair = (compressor.size(count) / (VALUE_BYTES * count) for count in (dim, stood_for))
-        said = f"On {counted(dim, 'coordinate')}, a compressed action is {short(100 * charged)}% of its whole size"
-        if charged > 1.5 * fair:
-            text = f"{said}. A model as large as action_size would shrink to {short(100 * fair)}%. Raise game.dim."
-            return [Note("coarse-compression", text)]
-        if charged >= 1:
-            return [Note("no-compression", f"{said}, so nothing is saved. Compress harder, or raise game.dim.")]
+def _vain_compression(model: Model) -> list[Note]:
+    """Indices and headers may outweigh what a compressor saves."""
+    compressed = model.deployment.workload.compressed
+    for size in dict.fromkeys(model.deployment.first.typical_sizes) if compressed else ():
+        if compressed and (share := compressed(size) / size) >= 1:
+            text = f"A compressed action is {short(100 * share)}% of its whole size, so nothing is saved."
+            return [Note("no-compression", f"{text} Compress harder, or check action_size and value_bits.")]
     return []

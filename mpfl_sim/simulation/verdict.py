@@ -134,13 +134,28 @@ def _instability(run: Run) -> str:
     return f"{' or '.join(causes)} makes this step unstable, which it otherwise is not. {_smaller_step(run)}{cure}."
 
 
+def _off_target(run: Run) -> str:
+    """What holds a shared model away from its target, and the cures."""
+    model, deployment, found = run.model, run.model.deployment, {}
+    if max(model.local_steps) > 1:
+        found["FedAvg's drift"] = "lower local_steps"
+    if model.learning.noisy:
+        found["gradient noise"] = "lower step_size"
+    if not deployment.sync.in_lockstep(deployment.parties):
+        found["rounds that leave players out"] = "lower algorithm.server_step"
+    if any(region.rounds > 1 for region in deployment.regions):
+        found["the regions' own rounds"] = "lower those"
+    if deployment.workload.compressed:
+        found["what compression leaves out of each change"] = "compress less"
+    return f"{', with '.join(found)}. {', or '.join(found.values()).capitalize()}"
+
+
 def _floor(run: Run, level: float) -> Verdict:
     model, at = run.model, f"The error settled at {short(level)}"
     if absence := _absence(run):
         return Verdict("plateau", f"{at} because {absence}. End that event with until, or raise ε above that.", level)
     if model.drifts:
-        cause = "FedAvg's drift, with gradient noise" if model.learning.noisy else "FedAvg's drift"
-        return Verdict("plateau", f"{at} because of {cause}. Lower local_steps.", level)
+        return Verdict("plateau", f"{at} because of {_off_target(run)}.", level)
     if level < ROUND_OFF * model.learning.start_error:
         return Verdict("plateau", f"{at}, which is the limit of floating point. Raise ε above that.", level)
     if model.learning.own_method:

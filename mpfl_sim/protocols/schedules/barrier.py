@@ -9,7 +9,7 @@ from mpfl_sim.spec import Flag
 class Barrier(Schedule):
     kind: Literal["barrier"] = "barrier"
     overlap: Flag | None = None
-    repeats = True
+    repeats = averages = True
 
     @property
     def overlaps(self) -> bool:

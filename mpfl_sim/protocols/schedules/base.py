@@ -40,6 +40,8 @@ class Schedule(Family):
     random: ClassVar[bool] = False
     # Whether, until its patience ends, it waits for this round's very recipients, whoever else comes in late.
     canvasses: ClassVar[bool] = False
+    # Whether a round stands for all the players, so that a shared model takes the whole of its mean change.
+    averages: ClassVar[bool] = False
     # Whether its `memory` is all that it goes by, so that a timeline may be repeated. Each class must say so itself.
     repeats: ClassVar[bool] = False
 

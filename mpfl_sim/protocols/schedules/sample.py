@@ -14,7 +14,7 @@ class Sample(Schedule):
     kind: Literal["sample"] = "sample"
     count: Count
     deadline: Period | None = None
-    random = canvasses = True
+    random = averages = canvasses = True
 
     def recipients(self, roster: Roster) -> list[int]:
         away, idle = roster.offline, roster.waiting

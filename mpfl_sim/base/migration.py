@@ -38,6 +38,7 @@ def _added_in_3(summary: Summary) -> Summary:
             f"time_{new}_s": summary.get(f"trial_crossing_{old}_s") for new, old in (("p50", "median"), ("p95", "p95"))
         }
         added = dict.fromkeys((*times, "transport", "tcp_slowdown")) | own | {"draws": summary.get("trials")}
+        added |= {"updates": None, "updates_dropped": 0, "bytes_wasted": 0}
     elif summary["command"] != "calibrate":
         added["goal"] = {"end": "epsilon", "epsilon": summary.get("epsilon"), "rounds": None, "percentile": None}
     if summary["command"] == "sweep":

@@ -9,7 +9,6 @@ import numpy as np
 from mpfl_sim.base.timeline import ROUND, Chunk
 from mpfl_sim.evaluation.estimate import Cost
 from mpfl_sim.evaluation.forecast_step import search_seed
-from mpfl_sim.protocols.events import Churn
 from mpfl_sim.scenario.cost import Prices
 from mpfl_sim.scenario.deployment import Deployment
 from mpfl_sim.scenario.model import Model
@@ -67,9 +66,8 @@ class _Rehearsal:
 
 def _longest_cycle(deployment: Deployment) -> float:
     """The seconds in which traces repeat and churn shows its averages."""
-    traces = [link.trace.trace.period_s for link in deployment.first.layout.access_links if link.trace]
-    churn = [5 * (event.mean_online + event.mean_offline) for event in deployment.events if isinstance(event, Churn)]
-    return max([0.0, *traces, *churn])
+    traces = (playback.trace.period_s for playback in deployment.first.layout.traces.values())
+    return max([0.0, *traces, *(event.cycle_s(deployment.first) for event in deployment.events)])
 
 
 def sampled_timelines(model: Model, few: int = 8) -> int:
@@ -85,7 +83,7 @@ def cost_percentile(costs: Sequence[Cost], percent: float) -> Cost:
 def sampled_cost(model: Model, rounds: float) -> Cost:
     """For a search, on other draws than a run's."""
     other, count = replace(model.deployment, seed=search_seed(model.deployment.seed)), sampled_timelines(model)
-    few = max(min(_RANDOM_ROUNDS, _MOST_UPDATES // (count * model.game.players)), 8) if other.random else _STEADY_ROUNDS
+    few = max(min(_RANDOM_ROUNDS, _MOST_UPDATES // (count * other.at_work)), 8) if other.random else _STEADY_ROUNDS
     return cost_percentile([_sampled(other, trial, rounds, few) for trial in range(count)], model.stop.percentile)
 
 

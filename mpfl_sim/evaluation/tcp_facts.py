@@ -38,7 +38,11 @@ def _slowdown(model: Model, result: Result) -> float | None:
     """Where the timing is random, over the first rounds of a few timelines, each against its own draws."""
     ideal, history = _on_ideal_links(model, result), result.history
     whole = ideal.peers or ideal.sync.in_lockstep(ideal.parties)
-    most = max(_MOST_MESSAGES // (2 * len(ideal.first.pairs) if whole and ideal.first.pairs else ideal.parties), 1)
+    most = max(
+        _MOST_MESSAGES
+        // (2 * len(ideal.first.pairs) if whole and ideal.first.pairs else ideal.sync.places or ideal.parties),
+        1,
+    )
     if model.own_timelines:
         rows = history[(history["trial"] < _TIMELINES) & (history["round"] <= max(most // _TIMELINES, 1))]
         ends = [*rows.groupby("trial", as_index=False).last()[["trial", "round", "time_s"]].itertuples(index=False)]

@@ -101,6 +101,11 @@ class Game:
         ]
 
     @cached_property
+    def model_start(self) -> np.ndarray:
+        """Where one shared model starts, if the players' dimensions are equal."""
+        return self.total(self.start[None])[0] / self.players
+
+    @cached_property
     def weights(self) -> np.ndarray:
         """Of each player, in a mean of models."""
         return np.ones(self.players)

@@ -28,4 +28,6 @@ class Personalized(GameSpec):
         share = 1 - 1 / players
         own += self.coupling * share**2 * np.eye(dim)
         offsets = rng.standard_normal((players, samples, dim))
-        return SummedGame(own, -self.coupling * share / players, offsets, start)
+        game = SummedGame(own, -self.coupling * share / players, offsets, start)
+        game.model_start = start[:dim]  # the mean of many starts would be at the minimiser already
+        return game

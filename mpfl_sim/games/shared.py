@@ -22,10 +22,6 @@ def shared_model(game: Game) -> Game:
     return _shared_quadratic(game.quadratic) if game.quadratic else SharedGradients(game)
 
 
-def _mean_start(game: Game) -> np.ndarray:
-    return np.tile(game.total(game.start[None])[0] / game.players, game.players)
-
-
 def _pulls(blocks: np.ndarray) -> np.ndarray:
     """For each coupling, whether it only draws a player towards the other, as a penalty does."""
     transposed, slack = blocks.transpose(0, 2, 1), 1e-12 * abs(blocks).max(axis=(1, 2))
@@ -65,17 +61,24 @@ class SharedQuadratic(QuadraticGame):
     summed = True
 
     def __init__(self, game: QuadraticGame) -> None:
-        super().__init__(game.dims, _mean_start(game))
+        super().__init__(game.dims, np.tile(game.model_start, game.players))
         self.weights, self.samples, self.packed = game.weights, game.samples, {}
         own, offsets = game.stacked("own"), game.stacked("offset")
         own = own if game.antisymmetric else own + _coupling(game)
-        self._means, nothing = own.mean(axis=1), np.empty((*own.shape[1:3], 0))
+        self._own, self._offsets = own, offsets
+        self._means, self._mean_offsets = own.mean(axis=1), offsets.mean(axis=1)
         self._mean = np.average(self._means, axis=0, weights=self.weights)
         if is_singular(self._mean):
             raise InputError("the sum of the players' costs has no single minimiser. Use pearl-sgd.", "kind")
-        self.costs = LazyList(self.players, lambda player: Cost(own[player], nothing, offsets[player]))
-        offset = np.average(offsets.mean(axis=1), axis=0, weights=self.weights)
+        self.costs = LazyList(self.players, self._cost)
+        offset = np.average(self._mean_offsets, axis=0, weights=self.weights)
         self.equilibrium = np.tile(np.linalg.solve(self._mean, -offset), self.players)
+
+    def _cost(self, player: int) -> Cost:
+        own, mean = self._own[player], self._means[player, None]
+        cost = Cost(own, own[:, :, :0], self._offsets[player])
+        cost.mean = Cost(mean, mean[:, :, :0], self._mean_offsets[player, None])  # found for all at once
+        return cost
 
     @property
     def distance(self) -> float:
@@ -108,7 +111,7 @@ class SharedGradients(Game):
     repels = False  # which is not known
 
     def __init__(self, game: Game) -> None:
-        super().__init__(game.dims, _mean_start(game))
+        super().__init__(game.dims, np.tile(game.model_start, game.players))
         self._game, self.weights, self.solved = game, game.weights, False
         self.samples, self.exact_cost, self.takes_rng = game.samples, game.exact_cost, game.takes_rng
         self.stochastic, self.has_exact, self.runs_user_code = game.stochastic, game.has_exact, game.runs_user_code

@@ -17,29 +17,28 @@ _LONG_STEP = 100  # bare times this far apart are more likely in ms than in s
 _SERIAL_DAYS = (30_000, 60_000)  # the years 1982 to 2064, as a spreadsheet counts them
 
 
+def read_date(cell: str, time_format: str | None) -> datetime:
+    try:
+        if time_format and not (isinstance(cell, Exact) and ":" in cell):
+            return datetime.strptime(cell, time_format)
+        clock = re.fullmatch(r"(\d\d?)(:\d\d:\d\d.*)", cell)
+        return datetime.fromisoformat(f"1970-01-01T{clock[1]:0>2}{clock[2]}" if clock else cell)
+    except (ValueError, re.error):
+        if time_format:
+            raise InputError(f"{quoted(cell)} does not fit time_format {quoted(time_format)}. Correct one.") from None
+        raise InputError(
+            f"{quoted(cell)} is neither seconds nor an ISO date. "
+            'Give its form in strptime\'s codes, as in time_format = "%d/%m/%Y %H:%M:%S".'
+        ) from None
+
+
 def instants(table: Table, time_format: str | None) -> tuple[list[float], bool]:
     """The times in seconds, and whether they are dates. The first row tells."""
     first = table.rows[0].cells[table.places["time"]]
     if not time_format and (is_number(first) or not re.search(r"\d", first)):
         return table.values("time"), False
 
-    def read(cell: str) -> datetime:
-        try:
-            if time_format and not (isinstance(cell, Exact) and ":" in cell):
-                return datetime.strptime(cell, time_format)
-            clock = re.fullmatch(r"(\d\d?)(:\d\d:\d\d.*)", cell)
-            return datetime.fromisoformat(f"1970-01-01T{clock[1]:0>2}{clock[2]}" if clock else cell)
-        except (ValueError, re.error):
-            if time_format:
-                raise InputError(
-                    f"{quoted(cell)} does not fit time_format {quoted(time_format)}. Correct one."
-                ) from None
-            raise InputError(
-                f"{quoted(cell)} is neither seconds nor an ISO date. "
-                'Give its form in strptime\'s codes, as in time_format = "%d/%m/%Y %H:%M:%S".'
-            ) from None
-
-    dates = table.values("time", read)
+    dates = table.values("time", lambda cell: read_date(cell, time_format))
     for row, date in zip(table.rows, dates, strict=True):
         if (date.tzinfo is None) != (dates[0].tzinfo is None):
             raise table.fault(row, "time", "only some of the dates have a time zone. Give one to all, or to none.")

@@ -37,5 +37,7 @@ class FedAvg(Algorithm):
 
     def learner(self, game: Game, player: int, sgd: Sgd, states: np.ndarray) -> Improve:
         """Its steps start from the model, and see nothing else."""
-        descend, others = super().learner(game, player, sgd, states), 0 if game.quadratic else game.players - 1
+        descend, others = super().learner(game, player, sgd, states), game.players - 1
+        if game.quadratic:
+            return lambda model, _, steps, step_size: descend(model, np.empty((len(model), 0)), steps, step_size)
         return lambda model, _, steps, step_size: descend(model, np.tile(model, others), steps, step_size)

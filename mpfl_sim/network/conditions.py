@@ -28,14 +28,8 @@ class Conditions:
         self.overrides: dict[Aspect, list[tuple[object, float]]] = {}  # each event in force, and its value
         self._rate_changes: dict[int, list[tuple[float, float | None]]] = {}  # since when, and the overriding rate
         self._users: Counter[int] = Counter()
-        self._timers = {
-            link: Timer(clock, partial(self._follow_trace, link))
-            for link, setting in enumerate(self.access)
-            if setting.trace
-        }
-        self.traces = {
-            link: setting.trace for link, setting in enumerate(self.access) if setting.trace
-        }  # those in force
+        self._timers = {link: Timer(clock, partial(self._follow_trace, link)) for link in layout.traces}
+        self.traces = dict(layout.traces)  # those in force
         self._segment_ends = dict.fromkeys(self._timers, 0.0)
 
     def varies(self, link: int) -> bool:

@@ -21,6 +21,7 @@ from mpfl_sim.network.transport import Deliver
 
 Pair = tuple[int, int]  # a channel's source and target
 Cycles = Mapping[Pair, Sequence["Trip"]]
+POOLED = -1  # in a pair, any of the players that share their factors
 _SAME = 1e-9  # of a time
 
 
@@ -49,7 +50,8 @@ class Correction:
 
     def factor(self, pair: Pair, arrivals: int) -> float:
         stage = bisect_right(self.ends, arrivals)
-        return self.factors[stage].get(pair, self.others[stage])
+        own = self.factors[stage]
+        return own.get(pair) or own.get((POOLED, pair[1])) or own.get((pair[0], POOLED)) or self.others[stage]
 
 
 class Guide:
@@ -127,7 +129,14 @@ class Corrected(Tcp):
         self._following = trip.bytes == message.bytes and isclose(trip.sent_at, message.sent_at, rel_tol=_SAME)
         return trip if self._following else None
 
+    def abandon(self, message: Message) -> None:
+        super().abandon(message)
+        self._holds.pop(message, None)
+        self._last_due.pop((message.channel.source, message.channel.target), None)
+
     def drained(self, message: Message) -> None:
+        if message.abandoned:
+            return
         (factor, since), now = self._holds.pop(message), self.clock.now
         pair = message.channel.source, message.channel.target
         if factor > 1:
@@ -147,7 +156,7 @@ class Corrected(Tcp):
         if gone and not gone.isdisjoint((channel.source, channel.target)):
             self.give_back(message)
             return
-        self._arrivals += 1
+        self._arrivals += not message.abandoned
         super().drained(message)
 
     def state(self) -> tuple[float, ...] | None:

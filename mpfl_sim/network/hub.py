@@ -40,7 +40,7 @@ class Hub:
         self._timer = Timer(clock, self._finish)
         self._state = np.zeros(1, LINK)
         self._state["capacity"] = self._capacities[link]
-        traces = dict.fromkeys(setting.trace.trace for setting in conditions.access if setting.trace)
+        traces = dict.fromkeys(playback.trace for playback in conditions.layout.traces.values())
         self._segments, self._firsts = _segments(tuple(traces))
         self._stride = _MOST_CHANGES * min((trace.period_s / len(trace.rates) for trace in traces), default=inf)
         self._flows, self._trees = np.zeros(0, FLOW), np.empty((len(TREES), 0))

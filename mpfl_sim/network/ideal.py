@@ -78,6 +78,10 @@ class Ideal(Transport):
             message.route.plan.traffic.remove(message)
         return draining or bool(self._lines and self._lines.release(message))
 
+    def abandon(self, message: Message) -> None:
+        if (plan := message.route.plan) and plan.traffic:
+            plan.traffic.abandon(message)
+
     def capacity_changed(self, link: int) -> None:
         for traffic in self._traffic.values():
             traffic.capacity_changed(link)

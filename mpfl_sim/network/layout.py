@@ -1,14 +1,19 @@
 """The description of a network, apart from its simulation. Rates here are in bytes a second."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from math import inf
 
+import numpy as np
+
 from mpfl_sim.base.errors import InputError
+from mpfl_sim.base.lazy import LazyList
 from mpfl_sim.base.looping_rate import Trace
 from mpfl_sim.inputs.rtt import RttMatrix
 from mpfl_sim.network.backbone import Backbone, Latencies
+from mpfl_sim.network.census import Census, Column, Counted
 from mpfl_sim.network.linux import QUEUE_PACKETS
 from mpfl_sim.network.transports import IDEAL, TransportKind
 
@@ -157,6 +162,17 @@ class MatrixCore(Core):
         return None if first_limited and self.capacities[link] < inf else QUEUE_PACKETS
 
 
+def lazy_nodes(
+    make: Callable[[int], Access], hosts: Sequence[Access], up: Column, down: Column, loss: Column
+) -> Sequence[Access]:
+    """The players, whom `make` makes as they are needed, and then the hosts."""
+    players, rates = len(up), np.column_stack([up.values, down.values]).ravel().tolist()
+    rates += [link.value for host in hosts for link in (host.uplink, host.downlink)]
+    traced = sorted([*(2 * player for player in up.traced), *(2 * player + 1 for player in down.traced)])
+    census = Census(rates, traced, loss.drawn or bool(loss.values.any()))
+    return Counted(players + len(hosts), lambda node: make(node) if node < players else hosts[node - players], census)
+
+
 @dataclass(frozen=True)
 class Layout:
     """Nodes are the players, then the server if there is one, then any regional servers.
@@ -164,7 +180,7 @@ class Layout:
     Node k has uplink 2k and downlink 2k + 1, and the core's links follow. Only this file knows that.
     """
 
-    nodes: list[Access]
+    nodes: Sequence[Access]
     core: Core
     server: int | None
     transport: TransportKind = IDEAL
@@ -177,13 +193,28 @@ class Layout:
     seed_and_trial: tuple[int, int] = (0, 0)  # for the packets that are lost
 
     @cached_property
-    def access_links(self) -> list[Setting]:
-        return [setting for node in self.nodes for setting in (node.uplink, node.downlink)]
+    def access_links(self) -> Sequence[Setting]:
+        nodes = self.nodes
+        links = LazyList(2 * len(nodes), lambda link: getattr(nodes[link // 2], "downlink" if link % 2 else "uplink"))
+        return links if isinstance(nodes, Counted) else list(links)
+
+    @cached_property
+    def _census(self) -> Census:
+        if isinstance(self.nodes, Counted):
+            return self.nodes.census
+        traced = [link for link, setting in enumerate(self.access_links) if setting.trace]
+        lossy = any(node.loss.value or node.loss.draws for node in self.nodes)
+        return Census([setting.value for setting in self.access_links], traced, lossy)
 
     @property
     def rates(self) -> list[float]:
         """Each link's typical rate, before any event."""
-        return [setting.value for setting in self.access_links] + list(self.core.capacities)
+        return self._census.rates + list(self.core.capacities)
+
+    @cached_property
+    def traces(self) -> dict[int, Playback]:
+        """By link."""
+        return {link: trace for link in self._census.traced if (trace := self.access_links[link].trace)}
 
     @cached_property
     def is_star(self) -> bool:
@@ -193,7 +224,7 @@ class Layout:
 
     @property
     def lossy(self) -> bool:
-        return bool(self.loss) or any(node.loss.value or node.loss.draws for node in self.nodes)
+        return bool(self.loss) or self._census.lossy
 
     @property
     def server_links(self) -> tuple[int, ...]:
@@ -201,8 +232,9 @@ class Layout:
 
     def may_fill(self, server_link: int) -> bool:
         """Whether the players' own links could together fill this one of the server's."""
-        facing = self.access_links[1 - server_link % 2 : -2 : 2]
-        return sum(setting.peak for setting in facing) > self.access_links[server_link].peak
+        links, room = self.access_links, self.access_links[server_link].peak
+        facing = (links[link].peak for link in range(1 - server_link % 2, len(links) - 2, 2))
+        return room < inf and any(total > room for total in accumulate(facing))
 
     def own_links(self, node: int) -> tuple[int, int]:
         """Its uplink and its downlink."""

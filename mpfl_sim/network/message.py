@@ -47,14 +47,14 @@ class Flow(Due):
 class Message(Flow):
     """`bytes` is its payload, and `wire` what that comes to with headers and resends."""
 
-    __slots__ = ("arrived_at", "bytes", "channel", "content", "latency", "route", "sent_at", "wire")
+    __slots__ = ("abandoned", "arrived_at", "bytes", "channel", "content", "latency", "route", "sent_at", "wire")
 
     def __init__(self, channel: Channel, size: float, content: Any, now: float) -> None:
         self.channel, self.content, self.sent_at = channel, content, now
         self.bytes = self.wire = self.size = size
         self.latency, self.limit, self.handle = 0.0, inf, None
+        self.arrived_at, self.abandoned = inf, False
         self.route: Route
-        self.arrived_at: float
 
 
 def last_of(arrivals: list[Message], measures: Iterable[Callable[[Message], float]]) -> Message:

@@ -33,7 +33,7 @@ class Network:
         self.channels.append(Channel(source, target, deliver, steady, tuple(end.draws for end in ends if end.draws)))
         return self.channels[-1]
 
-    def send(self, channel: Channel, size: float, content: Any) -> None:
+    def send(self, channel: Channel, size: float, content: Any) -> Message:
         self._record(SENT, channel.source, channel.target, 0, 0.0, size)
         message = Message(channel, size, content, now := self.clock.now)
         if (precedent := channel.precedent) is None:
@@ -41,6 +41,19 @@ class Network:
         else:
             message.route, self.moving[message] = precedent.route, precedent.latency
             self.clock.put(now + (precedent.arrived_at - precedent.sent_at), self._deliver, message)
+        return message
+
+    def abandon(self, message: Message) -> None:
+        """If it is still on its way, it will never arrive, and from now on takes no bandwidth."""
+        message.abandoned = True
+        if message in self.moving:
+            del self.moving[message]
+            self.transport.abandon(message)
+        elif message in self.parked:
+            self.parked.remove(message)
+        else:
+            return
+        self._record(DROPPED, message.channel.source, message.channel.target, size=message.bytes)
 
     def time_once(self, channel: Channel) -> None:
         """For a channel whose messages are all alike and meet the same traffic: only the first needs the transport."""
@@ -71,8 +84,9 @@ class Network:
         self.transport.carry(message, latency)
 
     def _relaunch(self, message: Message) -> None:
-        del self.moving[message]
-        self._launch(message)
+        if not message.abandoned:
+            del self.moving[message]
+            self._launch(message)
 
     def _find_route(self, channel: Channel) -> Route | None:
         if found := self.conditions.path(channel.source, channel.target):
@@ -82,6 +96,8 @@ class Network:
         return channel.route
 
     def _deliver(self, message: Message) -> None:
+        if message.abandoned:
+            return
         message.latency = self.moving.pop(message)  # on any transport, the rest of its time is transfer
         channel, size, message.arrived_at = message.channel, message.bytes, self.clock.now
         overhead = message.wire - size

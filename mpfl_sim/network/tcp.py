@@ -39,8 +39,13 @@ class Tcp(Ideal):
         return stalls
 
     def drained(self, message: Message) -> None:
-        message.channel.connection.arrived(self.clock.now)
-        self._hand_on(message)
+        if not message.abandoned:
+            message.channel.connection.arrived(self.clock.now)
+            self._hand_on(message)
+
+    def abandon(self, message: Message) -> None:
+        super().abandon(message)
+        message.channel.connection = None
 
     def state(self) -> tuple[float, ...] | None:
         return tuple(value for connection in self._connections for value in connection.state(self.clock.now))

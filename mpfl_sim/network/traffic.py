@@ -73,6 +73,8 @@ class Traffic:
             self._solver.capacity_changed(link)
 
     def add(self, message: Message) -> None:
+        if message.abandoned:  # while it waited out its latency
+            return
         if not self._solved and not self._eventful:
             if self._reserve(message):
                 return
@@ -85,6 +87,10 @@ class Traffic:
         message.size = self._solver.remove(message)
         self._solved -= 1
         self._leave(message)
+
+    def abandon(self, message: Message) -> None:
+        if not self._release(message) and message.handle is not None:
+            self.remove(message)
 
     def _reserve(self, message: Message) -> bool:
         plan, now, reserved = message.route.plan, self._clock.now, self._reserved
@@ -107,15 +113,21 @@ class Traffic:
         return True
 
     def _arrive(self, message: Message) -> None:
-        if booking := self._unhindered.pop(message, None):
-            if self._unhindered:
-                for link, _ in message.route.plan.meeting:
-                    self._reserved[link] -= booking[1]
-                for link in message.route.plan.varying:
-                    self._reserved.pop(link, None)
-            else:
-                self._reserved.clear()  # sheds round-off
+        if self._release(message):
             self._done(message)
+
+    def _release(self, message: Message) -> bool:
+        """Give up its reservation. False if it has none."""
+        if not (booking := self._unhindered.pop(message, None)):
+            return False
+        if self._unhindered:
+            for link, _ in message.route.plan.meeting:
+                self._reserved[link] -= booking[1]
+            for link in message.route.plan.varying:
+                self._reserved.pop(link, None)
+        else:
+            self._reserved.clear()  # sheds round-off
+        return True
 
     def _hand_over(self) -> None:
         now = self._clock.now

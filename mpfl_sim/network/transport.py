@@ -34,6 +34,10 @@ class Transport:
         """Stop carrying a message whose route is now blocked. False if it will be given back later."""
         raise NotImplementedError
 
+    def abandon(self, message: Message) -> None:
+        """Stop carrying it for good, and reset its connection. It may still be handed back, and is then ignored."""
+        raise NotImplementedError
+
     def capacity_changed(self, link: int) -> None:
         """`conditions.capacities` has the new one."""
         raise NotImplementedError

@@ -1,31 +1,37 @@
-"""The `[[events]]` of a scenario: absences, churn, and links that fail or change."""
+"""The `[[events]]` of a scenario: absences, and links that fail or change."""
 
 import re
 from collections import Counter
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import PlainValidator, model_validator
-from simpy.events import ProcessGenerator
 
 from mpfl_sim.base.errors import InputError, quoted, suggest
-from mpfl_sim.base.streams import stream
-from mpfl_sim.base.timeline import GONE
 from mpfl_sim.network.conditions import Aspect
 from mpfl_sim.network.layout import Layout, RoutedCore
-from mpfl_sim.protocols.protocol import Protocol
-from mpfl_sim.spec import Family, Index, Name, Period, Rate, Time
+from mpfl_sim.protocols.protocol import Protocol, Setup
+from mpfl_sim.spec import Family, Flag, Index, Name, Rate, Time
 
 
-def _check_player(player: int, players: int, key: str = "player") -> None:
-    if player >= players:
+def check_player(player: int, setup: Setup, key: str = "player") -> None:
+    if player >= (players := len(setup.step_times)):
         raise InputError(f"there is no player {player}. Players count from 0, so give 0 to {players - 1}.", key)
 
 
 class Event(Family):
     random: ClassVar[bool] = False
 
-    def check(self, layout: Layout, players: int) -> None:
+    def check(self, setup: Setup) -> None:
         raise NotImplementedError
+
+    @property
+    def abandons(self) -> bool:
+        """Whether it makes players lose their work in hand."""
+        return getattr(self, "abandon", False)
+
+    def cycle_s(self, setup: Setup) -> float:
+        """Where it goes on and on: the seconds in which it shows its averages."""
+        return 0.0
 
     def start(self, protocol: Protocol, number: int) -> None:
         """Set the event going. `number` is its place in the scenario."""
@@ -63,16 +69,16 @@ class ScriptedEvent(Event):
 class Offline(ScriptedEvent):
     kind: Literal["offline"] = "offline"
     player: Index
+    abandon: Flag = False
 
-    def check(self, layout: Layout, players: int) -> None:
-        _check_player(self.player, players)
+    def check(self, setup: Setup) -> None:
+        check_player(self.player, setup)
 
     def switch(self, protocol: Protocol, active: bool) -> None:
-        protocol.set_online(self.player, not active)
-        if self.until is None:  # its messages are dropped
-            protocol.network.recorder.record(GONE, self.player)
-            protocol.network.conditions.gone.add(self.player)
-            protocol.network.reroute()
+        if active:
+            protocol.take_offline(self.player, self.abandon, for_good=self.until is None)
+        else:
+            protocol.set_online(self.player, True)
 
 
 class LinkEvent(ScriptedEvent):
@@ -91,8 +97,8 @@ class LinkEvent(ScriptedEvent):
         backbone = layout.core.backbone
         return backbone.link(backbone.site(self.source), backbone.site(self.target))
 
-    def check(self, layout: Layout, players: int) -> None:
-        self.link(layout)
+    def check(self, setup: Setup) -> None:
+        self.link(setup.layout)
 
 
 class LinkFailure(LinkEvent):
@@ -108,8 +114,8 @@ class LinkChange(LinkEvent):
     bandwidth: Rate | None = None
     latency: Time | None = None
 
-    def check(self, layout: Layout, players: int) -> None:
-        super().check(layout, players)
+    def check(self, setup: Setup) -> None:
+        super().check(setup)
         if self.bandwidth is None and self.latency is None:
             raise InputError("this event changes nothing. Give a bandwidth or a latency.")
 
@@ -135,9 +141,10 @@ class AccessChange(ScriptedEvent):
     downlink: Rate | None = None
     latency: Time | None = None
 
-    def check(self, layout: Layout, players: int) -> None:
+    def check(self, setup: Setup) -> None:
+        layout = setup.layout
         if isinstance(self.player, int):
-            _check_player(self.player, players)
+            check_player(self.player, setup)
         elif layout.server is None:
             raise InputError("a [peers] run has no server. Give a player's number.", "player")
         elif self.player not in layout.hosts:
@@ -160,32 +167,3 @@ def _change(
     if latency is not None:
         protocol.network.conditions.override(event, aspect, float(latency), active)
     protocol.network.reroute()
-
-
-class Churn(Event):
-    """Each player is online and offline in turn, for exponentially distributed times."""
-
-    kind: Literal["churn"] = "churn"
-    random = True
-    mean_online: Period
-    mean_offline: Period
-    players: tuple[Index, ...] | None = None
-
-    def check(self, layout: Layout, players: int) -> None:
-        for player in self.players or ():
-            _check_player(player, players, "players")
-
-    def start(self, protocol: Protocol, number: int) -> None:
-        for player in range(len(protocol.players)) if self.players is None else sorted(set(self.players)):
-            protocol.clock.process(self._come_and_go(protocol, player, number))
-
-    def _come_and_go(self, protocol: Protocol, player: int, number: int) -> ProcessGenerator:
-        rng = stream(protocol.setup.seed, protocol.setup.trial, player, f"churn {number}")
-        while True:
-            yield protocol.clock.timeout(rng.exponential(self.mean_online))
-            # Churn alone must not keep a stalled run going.
-            if protocol.finished or (protocol.clock.now > protocol.last_event_at and not protocol.active()):
-                return
-            protocol.set_online(player, False)
-            yield protocol.clock.timeout(rng.exponential(self.mean_offline))
-            protocol.set_online(player, True)

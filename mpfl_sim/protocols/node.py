@@ -34,8 +34,8 @@ class Node:
     def connect(self, other: "Node") -> None:
         self.channels[other.index] = self.network.channel(self.index, other.index, other.accept)
 
-    def send(self, target: int, size: float, content: Any) -> None:
-        self.network.send(self.channels[target], size, content)
+    def send(self, target: int, size: float, content: Any) -> Message:
+        return self.network.send(self.channels[target], size, content)
 
     def accept(self, message: Message) -> None:
         self.inbox.append(message)
@@ -78,6 +78,13 @@ class Node:
 
     def _computed(self) -> None:
         self._signal.fire()
+
+    def break_off(self) -> None:
+        """End the computation under way, if there is one. Its process is resumed with True."""
+        if self._wanted == inf:
+            self._work.set(inf)
+            self._work_left = inf
+            self._signal.fire(True)
 
     def yield_turn(self, place: float = 0.0) -> Event:
         """Let all else at this instant happen first, so that no decision depends on the order of ties."""

@@ -35,7 +35,7 @@ class Peers(Protocol):
         self.behind = set(range(len(self.ahead)))  # those for whom the next one waits
 
     def start(self, players: Sequence[Player], targets: Iterable[Iterable[int]]) -> None:
-        self.players = self.nodes = players
+        self.players, self.nodes = players, list(players)
         for player, others in zip(players, targets, strict=True):
             for other in others:
                 player.connect(players[other])
@@ -62,6 +62,7 @@ class Peer(Player):
     def __init__(self, protocol: Peers, index: int) -> None:
         self.protocol, self.setup = protocol, protocol.setup
         super().__init__(protocol.network, index, self.setup.step_times[index], self.setup.step_count)
+        self.work = self.setup.work
         self._awaited = 0
         self._early: defaultdict[int, list[Message]] = defaultdict(list)
         self._journey = (0.0, 0.0)  # the latency and transfer time of the message last waited for

@@ -1,10 +1,12 @@
 """A protocol starts the nodes, and says when a round ends."""
 
+import typing
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from mpfl_sim.base.timeline import GONE
 from mpfl_sim.network.layout import Layout, Setting
 from mpfl_sim.network.network import Network
 from mpfl_sim.protocols.node import Node, Player
@@ -25,9 +27,9 @@ class Setup:
     trial: int
     rounds: int
     layout: Layout
-    step_times: list[Setting]
+    step_times: Sequence[Setting]
     step_count: Callable[[int, int, float], int]
-    action_sizes: list[Setting]
+    action_sizes: Sequence[Setting]
     typical_sizes: list[float]
     compressed: Callable[[float], float] | None  # the bytes that compression leaves of so many
     needs: Callable[[int], list[int]]  # the players on whom one's cost depends
@@ -37,6 +39,10 @@ class Setup:
     aggregate_time: float
     regions: tuple[Region, ...]
     neighbours: list[list[int]]  # of each peer. Empty where there is a server
+    names: Sequence[str | None] = ()
+    abandons: bool = False  # whether going offline may lose the work in hand
+    # From a player's number, its version and τ: the step times that an update takes, where that is not τ.
+    work: Callable[[int, int, int], float] | None = None
 
     @property
     def formed(self) -> bool:
@@ -66,14 +72,25 @@ class Setup:
         return [*enumerate(self.parents), *((region.node, len(self.step_times)) for region in self.regions)]
 
 
+class Comings(typing.Protocol):
+    """An event by which players keep coming and going."""
+
+    def back_at(self, player: int) -> float: ...
+
+    def follow(self, player: int) -> None: ...
+
+    def release(self, player: int) -> None: ...
+
+
 class Protocol:
     players: Sequence[Player]
-    nodes: Sequence[Node]
+    nodes: list[Node]
 
     def __init__(self, network: Network, setup: Setup) -> None:
         self.network, self.clock, self.setup = network, network.clock, setup
         self.round, self.round_at = -1, 0.0
         self.finished = False
+        self.futile = False  # whether it was finished because all work is lost before it is done
         self.last_event_at = 0.0  # until then, a scripted event may revive a run that has stopped
 
     def close_round(self, closer: int, cycle: tuple[float, float, float], server: float = 0, idle: float = 0) -> None:
@@ -93,11 +110,33 @@ class Protocol:
             self.finished = True
             self.network.recorder.close()
 
+    def close_idle_round(self, server: float = 0) -> None:
+        """One that nobody was waited for."""
+        self.close_round(0, (0.0, 0.0, 0.0), server, self.clock.now - self.round_at - server)
+
     def set_online(self, player: int, online: bool) -> None:
         if online:
             self.players[player].come_back()
         else:
             self.players[player].leave()
+
+    def take_offline(self, player: int, abandon: bool, for_good: bool) -> None:
+        """The messages of one that is gone for good are dropped."""
+        self.set_online(player, False)
+        if abandon:
+            self.abandon(player)
+        if for_good:
+            self.network.recorder.record(GONE, player)
+            self.network.conditions.gone.add(player)
+            self.network.reroute()
+
+    def abandon(self, player: int) -> None:
+        """Its work in hand is lost, if it has any."""
+        raise NotImplementedError
+
+    def add_comings(self, comings: Comings) -> None:
+        for player in range(len(self.players)):
+            comings.follow(player)
 
     def state(self) -> list[float] | None:
         """All that decides the future, as counts and times from now, so that it can repeat. None forbids that."""

@@ -45,13 +45,14 @@ class RegionalServer(Node):
 
     def play(self) -> ProcessGenerator:
         """Send our players' actions on, wait for the outside ones, and hold our barriers against those."""
-        players, news = self._region.players, None
-        uploads = yield self.receive(len(players))
-        lasts = [last_in(uploads)]
+        players = self._region.players
+        uploads: list[Message] = []
+        if not self._setup.schedule.places:  # a server that draws knows where each starts
+            uploads = yield self.receive(len(players))
+            self._send_on(uploads, [last_in(uploads)], None)
         while True:
-            self._send_on(uploads, lasts, news)
             (news,) = yield self.receive()
-            lasts = []
+            lasts: list[Message] = []
             while len(lasts) < self._region.rounds:
                 self._barrier, self._barriers = len(lasts), self._barriers + 1
                 replies = self._note_inside(uploads) if lasts else self._note_outside(news.content)
@@ -59,6 +60,7 @@ class RegionalServer(Node):
                     self.send(player, replies.size(player, self._barriers), None)
                 uploads = yield self.receive(len(players))
                 lasts.append(last_in(uploads))
+            self._send_on(uploads, lasts, news)
 
     def _note_outside(self, news: Bulletin) -> Replies:
         self._publications += 1
@@ -101,8 +103,11 @@ class HeadServer(Server):
         self._regions = {region.node: region for region in setup.regions}
         self._parties = [player for player, parent in enumerate(parents) if parent == self.index] + list(self._regions)
         numbers = {node: party for party, node in enumerate(self._parties)}
-        self.party = numbers | {player: numbers[parent] for player, parent in enumerate(parents) if parent in numbers}
+        self._party = numbers | {player: numbers[parent] for player, parent in enumerate(parents) if parent in numbers}
         self.roster, self.needed = Roster(len(numbers), set(), self.roster.rng), len(numbers)
+
+    def party_of(self, node: int) -> int:
+        return self._party[node]
 
     def _count(self, message: Message) -> None:
         if (region := self._regions.get(message.channel.source)) is None:
@@ -145,7 +150,7 @@ class Regional(Served):
 
     def set_online(self, player: int, online: bool) -> None:
         """A region cannot answer while any of its players is away."""
-        party, offline = self.server.party[player], self.server.roster.offline
+        party, offline = self.server.party_of(player), self.server.roster.offline
         self._away[party] += -1 if online else 1
         (offline.add if self._away[party] else offline.discard)(party)
         super().set_online(player, online)

@@ -1,13 +1,14 @@
 """The server and its clients. One server process serves every schedule."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf
 
 from simpy.events import ProcessGenerator
 
 from mpfl_sim.base.streams import stream
-from mpfl_sim.base.timeline import COUNTED, WHOLE
+from mpfl_sim.base.timeline import ABANDONED, COUNTED, WHOLE
+from mpfl_sim.network.clock import TIE
 from mpfl_sim.network.message import Message, last_of
 from mpfl_sim.network.network import Network
 from mpfl_sim.protocols.node import Node, Player
@@ -24,6 +25,8 @@ _TIE_BREAKS: tuple[Callable[[Message], float], ...] = (
     lambda upload: upload.latency,
     lambda upload: upload.channel.source,
 )
+# The updates lost in one round, and more for each player at work, after which none is taken ever to get through.
+FUTILE, _FUTILE_EACH = 20_000, 100
 
 
 class Client(Player):
@@ -32,96 +35,149 @@ class Client(Player):
     def __init__(self, network: Network, index: int, setup: Setup) -> None:
         super().__init__(network, index, setup.step_times[index], setup.step_count)
         self._server, self._size = setup.parents[index], setup.action_sizes[index]
-        self._compressed = setup.compressed
+        self._compressed, self._drawn, self.work = setup.compressed, bool(setup.schedule.places), setup.work
+        self._upload: Message | None = None
+        self._kept = 0  # its version before the work in hand
 
     def play(self) -> ProcessGenerator:
-        """Send our action, wait for the others', improve ours against them."""
-        others = None
+        """Wait for the others' actions, improve ours against them, and send it."""
+        if not self._drawn:  # a server that draws knows where each starts
+            self.upload(None)
         while True:
-            self.upload(others)
             (others,) = yield self.receive()
-            yield self.improve()
+            self._kept = self.version
+            if not (yield self.improve()):
+                self.upload(others)
+
+    def abandon(self, reply: Message) -> bool:
+        """Give up the work that this reply set off. False if its answer is in."""
+        upload = self._upload if self._upload and self._upload.content[1] is reply else None
+        if reply.abandoned or (upload and upload.arrived_at < inf):
+            return False
+        if delivered := reply.arrived_at < inf:
+            self.version = self._kept
+            self.break_off()
+        for message in filter(None, (reply, upload)):
+            self.network.abandon(message)
+        self.record(ABANDONED, self.index, size=reply.bytes if delivered else 0.0)
+        return True
 
     def upload(self, others: Message | None) -> None:
         whole = self._size.next()
         size = self._compressed(whole) if others and self._compressed else whole
-        self.send(self._server, size, (whole, others, self.duration))
+        self._upload = self.send(self._server, size, (whole, others, self.duration))
 
 
 class Server(Node):
     """A reply holds the number of its round."""
 
     def __init__(self, protocol: Protocol) -> None:
-        setup, count = protocol.setup, len(protocol.players)
+        setup, count = protocol.setup, len(protocol.setup.step_times)
         super().__init__(protocol.network, count)
         self._protocol, self.schedule, self._aggregate_time = protocol, setup.schedule, setup.aggregate_time
         self._replies = replies_of(self, setup, setup.in_step)
         rng = stream(setup.seed, setup.trial, count, "schedule")
         self.roster = Roster(count, self.network.conditions.offline, rng)
-        self.needed = count  # round 0 waits for everyone
-        self.party = {player: player for player in range(count)}  # each node's place on the roster
-        self._invited: list[int] = []
-        self._overdue = False  # whether a canvass is past its deadline
+        self.needed = count
+        self._sent: dict[int, Message] = {}  # each player's latest reply
+        self._unheard: set[int] = set()  # the parties without which round 0 went on
+        self._owed: set[int] = set()  # those that are to be sent the latest publication, once they can be
+        self._aggregating = self._calling = False
+
+    def party_of(self, node: int) -> int:
+        """Its place on the roster."""
+        return node
 
     def play(self) -> ProcessGenerator:
         """Collect actions until the schedule is content, publish, and reply."""
-        arrivals = yield self.receive(self.needed)
+        arrivals = yield from self._call_roll()
         while True:
-            yield self.yield_turn()
-            arrivals, decided_at = arrivals + self.take(), self.clock.now
+            decided_at = self.clock.now
             if self._aggregate_time:
+                self._aggregating = True
                 yield self.compute(self._aggregate_time)
                 yield self.yield_turn()
+                self._aggregating = False
             self._publish(arrivals, decided_at)
             if self._protocol.finished:
                 return
             while not self._reply():  # nobody can be invited until somebody is back
                 yield self.receive()
                 yield self.yield_turn()
-            if (patience := self.schedule.patience()) < inf and self.schedule.canvasses:
-                arrivals = yield from self._canvass(patience)
-            else:
-                arrivals = yield self.receive(self.needed, patience, self.schedule.least())
+            arrivals = yield self.receive(self.needed, self.schedule.patience(), self.schedule.least())
+            yield self.yield_turn()
+            arrivals += self.take()
 
-    def _canvass(self, patience: float) -> ProcessGenerator:
-        """Wait for those invited, then past the deadline for anyone. If nobody at work can answer, invite others."""
-        due = self.clock.now + patience
-        arrivals: list[Message] = []
-        while (missing := self._missing(arrivals)) > 0 and self.clock.now < due:
-            arrivals += yield self.receive(missing, due - self.clock.now, 0)
-        self._overdue = True
-        while not arrivals:
-            if self._nobody_can_answer():
-                self._reply()
-            arrivals = yield self.receive()
-            if not arrivals:  # somebody has come or gone
-                yield self.yield_turn()
-        self._overdue = False
-        return arrivals
+    def _call_roll(self) -> ProcessGenerator:
+        """Round 0 collects the starting actions. A schedule that hurries waits only for those online, in its time."""
+        unheard, arrivals = set(range(self.roster.players)), []
+        self._calling = self.schedule.hurries and not self.schedule.in_lockstep(len(unheard))
+        due, excused = (self.schedule.patience(), self.roster.offline) if self._calling else (inf, set())
+        while True:
+            awaited = len(unheard) - len(unheard & excused)
+            new = (yield self.receive(awaited, due - self.clock.now, 0)) if awaited else []
+            yield self.yield_turn()
+            arrivals += (new := new + self.take())
+            unheard.difference_update(self.party_of(message.channel.source) for message in new)
+            if unheard <= excused or self.clock.now >= due * (1 - TIE):
+                self._unheard, self._calling = unheard, False
+                return arrivals
 
-    def _missing(self, arrivals: list[Message]) -> int:
-        """Late answers count only in place of players that were too busy to be invited."""
-        unheard = set(self._invited).difference(self.party[message.channel.source] for message in arrivals)
-        return max(len(unheard), self.needed - len(arrivals))
+    def accept(self, message: Message) -> None:
+        if message.content[1] is None and (party := self.party_of(message.channel.source)) in self._unheard:
+            self._count(message)  # a start that comes late is no update
+            self._owe(party)
+        else:
+            super().accept(message)
 
-    def _nobody_can_answer(self) -> bool:
-        cut = {
-            self.party.get(end) for each in self.network.parked for end in (each.channel.source, each.channel.target)
-        }
-        return len(cut.union(self.roster.waiting, self.roster.offline) - {None}) == self.roster.players
+    def abandon(self, client: Client) -> bool:
+        """False if it has no work in hand."""
+        if not (reply := self._sent.get(client.index)) or not client.abandon(reply):
+            return False
+        if reply.arrived_at == inf:
+            self._replies.forget(client.index)
+        self.lose(client.index)
+        return True
 
-    @property
-    def inviting(self) -> bool:
-        """Whether it may invite a player that comes online."""
-        return not self.needed or self._overdue
+    def lose(self, party: int) -> None:
+        """It starts afresh when it is back."""
+        self._owed.add(party)
+
+    def came_or_went(self, party: int) -> None:
+        if party in self._owed:
+            self._owe(party)
+        if (self._calling or not self.needed) and self._wanted < inf:
+            self.wake()
+
+    def awaits(self) -> set[int]:
+        """The parties whose return would set it going."""
+        return self._owed if self.needed else self._owed | self.roster.waiting.keys()
+
+    def _owe(self, party: int) -> None:
+        self._owed.add(party)
+        self.yield_turn(1.0).callbacks.append(lambda _: self._repay())  # after a publication at this instant
+
+    def _repay(self) -> None:
+        if not (self._aggregating or self._protocol.finished):
+            for party in sorted(self._owed - self.roster.offline):
+                self._owed.remove(party)
+                self._answer(party)
 
     def _publish(self, arrivals: list[Message], decided_at: float) -> None:
         for message in arrivals:
             self._count(message)
-        last, party = last_in(arrivals), self.party
-        self.roster.publish(self._protocol.round + 1, sorted([party[message.channel.source] for message in arrivals]))
+        self._enrol(sorted([self.party_of(message.channel.source) for message in arrivals]))
+        if not arrivals:
+            self._protocol.close_idle_round(self._aggregate_time)
+            return
+        last = last_in(arrivals)
         idle = max(decided_at - max(last.arrived_at, self._protocol.round_at), 0.0)
         self._protocol.close_round(self._closer(last), self._cycle(last), self._aggregate_time, idle)
+
+    def _enrol(self, parties: list[int]) -> None:
+        """Those whose actions join this publication."""
+        round = self._protocol.round + 1
+        self.roster.publish(round, parties, () if round else self._unheard)
 
     def _count(self, message: Message) -> None:
         player, (whole, reply, _) = message.channel.source, message.content
@@ -137,16 +193,20 @@ class Server(Node):
 
     def _reply(self) -> int:
         roster = self.roster
-        self._invited = self.schedule.recipients(roster)
-        for party in self._invited:
+        for party in self.schedule.recipients(roster):
             del roster.waiting[party]
-            self._answer(party)
+            if party in roster.offline and self._protocol.setup.abandons:
+                self._owed.add(party)
+            else:
+                self._answer(party)
+        if self._owed:
+            self._repay()
         outstanding = roster.players - len(roster.waiting)
         self.needed = min(max(self.schedule.needed(roster), 1), outstanding)
         return self.needed
 
     def _answer(self, player: int) -> None:
-        self.send(player, self._replies.size(player, self.roster.round), self.roster.round)
+        self._sent[player] = self.send(player, self._replies.size(player, self.roster.round), self.roster.round)
 
 
 def replies_of(sender: Node, setup: Setup, lockstep: bool) -> Replies:
@@ -171,12 +231,18 @@ def cycle(network: Network, upload: Message) -> Cycle:
 class Served(Protocol):
     """A round ends when the server publishes."""
 
+    players: Sequence[Client]
     _client: type[Client] = Client
     _server: type[Server] = Server
 
     def __init__(self, network: Network, setup: Setup) -> None:
         super().__init__(network, setup)
-        self.players = [self._client(network, index, setup) for index in range(len(setup.step_times))]
+        self._lost = (-1, 0)  # the updates abandoned since a round
+        self._start()
+
+    def _start(self) -> None:
+        setup = self.setup
+        self.players = [self._client(self.network, index, setup) for index in range(len(setup.step_times))]
         self.server = self._server(self)
         self.nodes = [*self.players, self.server, *self._between()]
         for child, parent in setup.pairs:
@@ -189,8 +255,14 @@ class Served(Protocol):
 
     def set_online(self, player: int, online: bool) -> None:
         super().set_online(player, online)
-        if self.server.inviting and not self.server.busy:
-            self.server.wake()
+        self.server.came_or_went(self.server.party_of(player))
+
+    def abandon(self, player: int) -> None:
+        if self.server.abandon(self.players[player]):
+            self._lost = self.round, (self._lost[1] + 1 if self._lost[0] == self.round else 1)
+            if self._lost[1] > FUTILE + _FUTILE_EACH * (self.setup.schedule.places or len(self.players)):
+                self.finished = self.futile = True
+                self.network.recorder.close()
 
     def state(self) -> list[float] | None:
         roster, now = self.server.roster, self.clock.now
@@ -205,7 +277,6 @@ class Served(Protocol):
         return state
 
     def active(self) -> bool:
-        if super().active() or self.finished or not self.server.inviting:
-            return super().active()
-        gone = {self.server.party[player] for player in self.network.conditions.gone}
-        return bool(self.server.roster.waiting.keys() - gone)
+        if self.finished or super().active():
+            return not self.finished
+        return bool(self.server.awaits() - set(map(self.server.party_of, self.network.conditions.gone)))

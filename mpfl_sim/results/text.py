@@ -91,6 +91,12 @@ def details(summary: dict[str, Any]) -> list[str]:
     if parts := [f"{part} {share:.0%}" for part, share in shares if share >= 0.005]:
         lines.append(f"Time went to: {', '.join(parts)}.")
     lines += [_bottleneck(summary), _transport(summary), _queues(summary)]
+    if lost := summary["updates_dropped"]:
+        lines.append(
+            f"Thrown away: {counted(math.ceil(lost), 'update')} ({lost / (lost + summary['updates']):.0%}), with "
+            f"{Bytes(summary['bytes_wasted']).human()} delivered for them and "
+            f"{Bytes(summary['bytes_dropped']).human()} of messages cut off."
+        )
     if summary["staleness_max"]:
         lines.append(f"Staleness: mean {summary['staleness_mean']:.3g} rounds, at most {summary['staleness_max']:,}.")
     if graph := summary["graph"]:

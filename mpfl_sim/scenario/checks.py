@@ -27,6 +27,7 @@ def refuse_combinations(scenario: Scenario) -> None:
             'this needs a server. Peers compute while they send under protocol = "gossip" with wait = false.',
             "sync.overlap",
         )
+    _refuse_lost_work(scenario)
     if scenario.regions:
         _refuse_with_regions(scenario)
     if algorithm.shares_model and scenario.peers:
@@ -38,6 +39,18 @@ def refuse_combinations(scenario: Scenario) -> None:
         )
     if isinstance(algorithm.step_size, Tuned) and scenario.stop.epsilon is None:
         raise InputError('"tuned" finds the step that reaches ε soonest. Set stop.epsilon.', "algorithm.step_size")
+
+
+def _refuse_lost_work(scenario: Scenario) -> None:
+    keys = [f"events[{number}].abandon" for number, event in enumerate(scenario.events) if event.abandons]
+    obstacles = {
+        "a [peers] run has no server to hand lost work out again": scenario.peers,
+        "a region waits for all its players, so none of their work can be dropped": scenario.regions,
+        "under overlap the next update has built on the work that would be lost": scenario.sync.overlaps,
+    }
+    for key in ["sync.late", *keys] if scenario.sync.drops else keys:
+        for obstacle in filter(obstacles.get, obstacles):
+            raise InputError(f"{obstacle}. Remove one of them.", key)
 
 
 def _refuse_with_regions(scenario: Scenario) -> None:
@@ -61,18 +74,19 @@ def refuse_schedule(deployment: Deployment) -> None:
             "Use a server.",
             "peers.protocol",
         )
-    if deployment.regions and parties < (getattr(deployment.sync, "count", None) or 0) <= deployment.fleet.players:
-        raise InputError(
-            f"a region counts as one, so there are only {parties:,} regions and other players. Lower it.",
-            "sync.count",
-        )
+    for key in ("count", "concurrency") if deployment.regions else ():
+        if parties < (getattr(deployment.sync, key, None) or 0) <= deployment.fleet.players:
+            raise InputError(
+                f"a region counts as one, so there are only {parties:,} regions and other players. Lower it.",
+                f"sync.{key}",
+            )
     with at_key("sync"):
         deployment.sync.check(parties)
 
 
 def refuse_gaps(deployment: Deployment) -> None:
     setup = deployment.first
-    layout, sites = setup.layout, [node.site for node in setup.layout.nodes]
+    layout, sites = setup.layout, deployment.sites
     needs_tcp = {
         "network.loss": layout.loss,
         "network.window": deployment.network.window not in (None, "unlimited"),

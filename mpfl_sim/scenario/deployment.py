@@ -11,7 +11,7 @@ from mpfl_sim.games.base import Game
 from mpfl_sim.inputs.player_table import QUEUES
 from mpfl_sim.learning.state import Training
 from mpfl_sim.network.clock import Clock
-from mpfl_sim.network.layout import Access, Core, Layout
+from mpfl_sim.network.layout import Access, Core, Layout, lazy_nodes
 from mpfl_sim.network.network import Carrier, Network
 from mpfl_sim.protocols.events import Event, ScriptedEvent
 from mpfl_sim.protocols.protocol import Protocol, Region, Setup
@@ -23,6 +23,7 @@ from mpfl_sim.scenario.players import Fleet
 from mpfl_sim.scenario.protocols import ProtocolKind, protocol_kind
 from mpfl_sim.scenario.regions import resolve_regions
 from mpfl_sim.scenario.schema import MAX_ROUNDS, Scenario
+from mpfl_sim.scenario.settings import ENGINE_UNITS
 
 Work = Callable[[int, int, int], float]  # the step times that a player's update takes, from its version and its τ
 
@@ -94,18 +95,24 @@ class Deployment:
     def setup(self, trial: int) -> Setup:
         """With that trial's draws, none of them yet taken."""
         network, workload, game = self.network, self.workload, self.workload.game
-        keys = ("step_time", "action_size", "latency", "uplink", "downlink", "loss")
-        step_times, sizes, *links = (self.fleet.settings(key, self.seed, trial) for key in keys)
-        queues = zip(*(self.fleet.values[key] for key in QUEUES), strict=True)
-        nodes = [Access(*settings) for settings in zip(self.sites, *links, queues, strict=False)]
-        nodes += map(HostSpec.access, self.hosts.values(), self.sites[len(nodes) :])
+        columns = {key: self.fleet.settings(key, self.seed, trial) for key in ENGINE_UNITS}
+        hosts = list(map(HostSpec.access, self.hosts.values(), self.sites[game.players :]))
         for (node, key), factor in self.factors.items():
-            if key == "step_time":
-                step_times[node] = step_times[node].scaled(factor)
+            if node < game.players:
+                columns[key].made[node] = scaled = columns[key][node].scaled(factor)
+                columns[key].values[node] = scaled.value
             else:
-                nodes[node] = replace(nodes[node], **{key: getattr(nodes[node], key).scaled(factor)})
+                host = hosts[node - game.players]
+                hosts[node - game.players] = replace(host, **{key: getattr(host, key).scaled(factor)})
+        latency, up, down, loss = (columns[key] for key in ("latency", "uplink", "downlink", "loss"))
+        ups, downs = (self.fleet.values[key] for key in QUEUES)
+
+        def access(k: int) -> Access:
+            return Access(self.sites[k], latency[k], up[k], down[k], loss[k], (ups[k], downs[k]))
+
+        nodes, sizes = lazy_nodes(access, hosts, up, down, loss), columns["action_size"]
         layout = Layout(
-            nodes,
+            nodes if self.sync.places else list(nodes),  # a list is quicker to read
             self.core,
             server=None if self.peers else game.players,
             transport=network.kind,
@@ -117,17 +124,26 @@ class Deployment:
             restarts=network.restart_after_idle,
             seed_and_trial=(self.seed, trial),
         )
-        work = (
-            step_times,
-            workload.step_count,
-            sizes,
-            [size.value for size in sizes],
-            workload.compressed,
-            game.needs,
-            game.summed,
+        return Setup(
+            self.seed,
+            trial,
+            workload.rounds,
+            layout,
+            step_times=columns["step_time"],
+            step_count=workload.step_count,
+            action_sizes=sizes,
+            typical_sizes=sizes.values.tolist(),
+            compressed=workload.compressed,
+            needs=game.needs,
+            summed=game.summed,
+            schedule=self.sync,
+            sends="model" if workload.shares_model else self.server.sends,
+            aggregate_time=float(self.server.aggregate_time),
+            regions=self.regions,
+            neighbours=self._graph(layout),
+            names=self.fleet.values["name"],
+            abandons=self.abandons,
         )
-        server = self.sync, "model" if workload.shares_model else self.server.sends, float(self.server.aggregate_time)
-        return Setup(self.seed, trial, workload.rounds, layout, *work, *server, self.regions, self._graph(layout))
 
     def _graph(self, layout: Layout) -> list[list[int]]:
         """A spanning tree follows the latencies, which may differ from trial to trial."""
@@ -150,12 +166,10 @@ class Deployment:
         self, clock: Clock, recorder: Recorder, trial: int, work: Work | None = None, carrier: Carrier | None = None
     ) -> Protocol:
         """The processes of one trial. Without `work`, a user's method is taken to use one gradient a step."""
-        setup = self.setup(trial)
+        setup = replace(self.setup(trial), work=self.workload.work or work)
         protocol = self.protocol.processes(network := Network(clock, setup.layout, recorder, carrier), setup)
         for channel in protocol.nodes[len(protocol.players)].channels.values() if self.replies_repeat else ():
             network.time_once(channel)
-        for player in protocol.players:
-            player.work = self.workload.work or work
         for number, event in enumerate(self.events):
             event.start(protocol, number)
         return protocol
@@ -170,6 +184,20 @@ class Deployment:
         return self.fleet.players - sum(len(region.players) - 1 for region in self.regions)
 
     @property
+    def at_work(self) -> int:
+        """About how many players work at once."""
+        return self.sync.places * self.fleet.players // self.parties or self.fleet.players
+
+    @property
+    def abandons(self) -> bool:
+        return any(event.abandons for event in self.events)
+
+    @property
+    def intermittent(self) -> bool:
+        """Whether players keep coming and going, or lose their work as they go."""
+        return self.abandons or len(self.scripted) < len(self.events)
+
+    @property
     def scripted(self) -> list[ScriptedEvent]:
         return [event for event in self.events if isinstance(event, ScriptedEvent)]
 
@@ -181,7 +209,8 @@ class Deployment:
     def random(self) -> bool:
         """Whether each trial has a timeline of its own."""
         lossy = self.network.kind.packets and self.first.layout.lossy
-        return self.fleet.random or self.sync.random or any(event.random for event in self.events) or lossy
+        drawn = self.sync.random or self.sync.places > 0
+        return self.fleet.random or drawn or any(event.random for event in self.events) or lossy
 
     @property
     def lockstep(self) -> bool:
@@ -198,8 +227,8 @@ class Deployment:
     @property
     def may_repeat(self) -> bool:
         """Whether, after the last event, the timing depends on nothing but its own state."""
-        traced = any(link.trace for link in self.first.layout.access_links)
-        return self.protocol.periodic and self.sync.repeats and self.workload.steady and not (self.random or traced)
+        varied = self.random or self.first.layout.traces or len(self.scripted) < len(self.events)
+        return self.protocol.periodic and self.sync.repeats and self.workload.steady and not varied
 
     @cached_property
     def replies_repeat(self) -> bool:

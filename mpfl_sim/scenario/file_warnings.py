@@ -9,6 +9,7 @@ from mpfl_sim.inputs.player_table import QUEUES
 from mpfl_sim.inputs.topology import Topology, read_structure
 from mpfl_sim.inputs.unread import ANYTHING, Unread, unread_warning
 from mpfl_sim.network.layout import MatrixCore, RoutedCore
+from mpfl_sim.protocols.comings import Availability
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.peers import match_nodes
 from mpfl_sim.scenario.players import TraceSpec
@@ -37,6 +38,9 @@ def file_warnings(model: Model) -> list[Note]:
         found += _of(graph.name, read_structure(graph, scenario.peers.naming).warnings)
         if (match := match_nodes(graph, scenario.peers.naming, model.deployment.labels)).in_file_order:
             found += _of(graph.name, [Note("file-node-order", f"{match.how} To match them by name, set players.name.")])
+    for event in scenario.events:
+        if isinstance(event, Availability):
+            found += _of(event.file.name, event.spells(model.deployment.first).warnings)
     traces = list(dict.fromkeys(_of_traces(model)))
     if len(traces) > _MOST_TRACES:
         more = counted(len(traces) - _MOST_TRACES, "more warning")

@@ -65,9 +65,9 @@ class Model:
             deployment = Deployment.of(scenario, Workload.of(learning.game, learning.training, sized))
             checks.refuse_schedule(deployment)
             for number, event in enumerate(scenario.events):
-                layout = deployment.first.layout
+                setup = deployment.first
                 with at_key(f"events[{number}]"):
-                    event.check(layout, learning.game.players)
+                    event.check(setup)
             checks.refuse_gaps(deployment)
             return cls(scenario, learning, deployment, _stop(scenario, learning, deployment))
 
@@ -211,9 +211,23 @@ def _stop(scenario: Scenario, learning: Learning, deployment: Deployment, parted
     return Stop(*budget, given.percentile or 50, trials, scenario.precision, 1 if parted else draws)
 
 
+_last_built: dict[str, Model] = {}
+
+
+def _model_of(scenario: Scenario) -> Model:
+    """A worker is sent one model again with each batch of timelines, and a fleet's is slow to build."""
+    tables = scenario.game, scenario.algorithm, scenario.sync, scenario.compression, *scenario.events
+    if scenario.game.runs_user_code or not all(table.built_in() for table in tables):
+        return Model.of(scenario)
+    if (key := f"{scenario._source} {fingerprint(scenario)}") not in _last_built:
+        _last_built.clear()
+        _last_built[key] = Model.of(scenario)
+    return replace(_last_built[key], scenario=scenario)
+
+
 def _rebuilt(
     scenario: Scenario, searched: bool, warning: Note | None, changes: tuple[Change, ...], parted: bool = False
 ) -> Model:
-    model = reduce(Model.redeployed, changes, Model.of(scenario))
+    model = reduce(Model.redeployed, changes, _model_of(scenario))
     model = replace(model, learning=replace(model.learning, step_was_searched=searched, search_warning=warning))
     return model.apart() if parted else model

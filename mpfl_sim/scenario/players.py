@@ -1,8 +1,7 @@
 """The `[players]` table. Each key is one value for all, a list, or a distribution."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
-from itertools import chain
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from math import inf
 from typing import Annotated, Any, Literal, Self
 
@@ -11,19 +10,19 @@ from pydantic import PlainValidator, SkipValidation, model_validator
 
 from mpfl_sim.base.errors import InputError, at_key, name_players, printable, quoted, suggest
 from mpfl_sim.base.looping_rate import Trace
-from mpfl_sim.base.streams import stream
 from mpfl_sim.base.units import BitRate, Bytes, Seconds
 from mpfl_sim.inputs.fields import read_unit
 from mpfl_sim.inputs.naming import ByKey, NamesColumns
 from mpfl_sim.inputs.player_table import PLAYER_FIELDS, PlayerTable, read_player_table
 from mpfl_sim.inputs.profiles import PROFILES
 from mpfl_sim.inputs.traces import TraceFile, TraceKeys, read_trace
-from mpfl_sim.network.layout import Playback, Setting
+from mpfl_sim.network.census import Column
+from mpfl_sim.network.layout import Setting
 from mpfl_sim.network.linux import QUEUE_PACKETS
 from mpfl_sim.scenario.distributions import Distribution
 from mpfl_sim.scenario.scale import ScaleSpec
+from mpfl_sim.scenario.settings import ENGINE_UNITS, Key, median
 from mpfl_sim.spec import (
-    MAX_LOSS,
     File,
     for_each,
     one_or_list,
@@ -36,15 +35,6 @@ from mpfl_sim.spec import (
 
 DEFAULTS = {"step_time": Seconds(0.001), "latency": Seconds(0), "uplink": BitRate(inf), "downlink": BitRate(inf)}
 _OF_THE_TABLE = ("file", "exceptions", *NamesColumns.model_fields)  # the keys that have no value for each player
-# For each key: the factor to the engine's unit, and the range that a random draw is kept in.
-_ENGINE_UNITS = {
-    "step_time": (1, 0, inf),
-    "latency": (1, 0, inf),
-    "uplink": (1 / 8, 1e-3, inf),
-    "downlink": (1 / 8, 1e-3, inf),
-    "action_size": (1, 1, inf),
-    "loss": (1, 0, MAX_LOSS),
-}
 
 
 def _read_profile(value: Any) -> str:
@@ -233,48 +223,23 @@ class Fleet:
     def all_take_time(self) -> bool:
         """Whether every player's update does, typically, or its messages."""
         keys = zip(self.values["step_time"], self.values["latency"], strict=True)
-        return all(any(_median(value) if isinstance(value, Distribution) else value for value in own) for own in keys)
+        return all(any(median(value) if isinstance(value, Distribution) else value for value in own) for own in keys)
+
+    @cached_property
+    def _keys(self) -> dict[str, Key]:
+        return {key: Key(key, self.values[key], self._scale.factor(key)) for key in ENGINE_UNITS}
 
     def varies(self, key: str) -> bool:
         """Whether the key's values differ from trial to trial."""
-        return any(
-            isinstance(value, Distribution) or getattr(value, "offset", 0) == "random" for value in self.values[key]
-        )
+        return self._keys[key].varies
 
     @property
     def random(self) -> bool:
-        return any(map(self.varies, _ENGINE_UNITS))
+        return any(map(self.varies, ENGINE_UNITS))
 
     def in_engine_units(self, key: str, draws: np.ndarray) -> np.ndarray:
-        factor, low, high = _ENGINE_UNITS[key]
-        return (draws * (factor * self._scale.factor(key))).clip(low, high)
+        return self._keys[key].in_engine_units(draws)
 
-    def settings(self, key: str, seed: int, trial: int) -> list[Setting]:
+    def settings(self, key: str, seed: int, trial: int) -> Column[Setting]:
         """The key's values in one trial, in the engine's units."""
-        factor, low, high = _ENGINE_UNITS[key]
-        factor *= (scale := self._scale.factor(key))
-
-        def draws(distribution: Distribution, player: int) -> Iterator[float]:
-            batches = distribution.batches(stream(seed, trial, player, key))
-            return chain.from_iterable(self.in_engine_units(key, batch).tolist() for batch in batches)
-
-        def setting(player: int, value: Any) -> Setting:
-            if isinstance(value, TraceSpec):
-                trace, offset = value.read().scaled(scale), value.offset
-                start = stream(seed, trial, player, key).uniform(0, trace.period_s) if offset == "random" else offset
-                return Setting(trace.mean, trace=Playback(trace, float(start)))
-            if not isinstance(value, Distribution):
-                return _constant(float(value) * factor)
-            if value.per == "player":
-                return Setting(next(draws(value, player)))
-            return Setting(min(max(_median(value) * factor, low), high), draws(value, player))
-
-        return [setting(player, value) for player, value in enumerate(self.values[key])]
-
-
-_constant = lru_cache(maxsize=64)(Setting)  # players that are alike share one
-
-
-@lru_cache(maxsize=64)
-def _median(distribution: Distribution) -> float:
-    return distribution.typical()
+        return self._keys[key].settings(seed, trial)

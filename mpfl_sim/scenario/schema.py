@@ -15,6 +15,7 @@ from mpfl_sim.games.base import GameSpec
 from mpfl_sim.games.n_player import NPlayer
 from mpfl_sim.learning.algorithm import Algorithm, PearlSgd
 from mpfl_sim.learning.compression import Compressor, Uncompressed
+from mpfl_sim.protocols import comings  # noqa: F401  # importing a kind registers it
 from mpfl_sim.protocols.events import Event
 from mpfl_sim.protocols.schedules.barrier import Barrier
 from mpfl_sim.protocols.schedules.base import Schedule

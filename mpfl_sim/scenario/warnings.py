@@ -99,6 +99,12 @@ def _idle_keys(model: Model) -> Iterator[Note]:
         )
     if scenario.algorithm.shares_model and scenario.server.sends not in (ServerSpec().sends, "others"):
         yield _no_effect("server.sends", ": under fedavg a player downloads one model.")
+    if (
+        scenario.sync.drops
+        and scenario.sync.places == getattr(scenario.sync, "count", 0)
+        and scenario.sync.patience() == inf
+    ):
+        yield _no_effect("sync.late", ": a round waits for all that it drew. Set sync.extra or sync.deadline.")
     if scenario.compression.exact and scenario.compression.value_bits:
         yield _no_effect("compression.value_bits", " without a compressor. Set compression.kind.")
     if scenario.peers and scenario.server != ServerSpec():

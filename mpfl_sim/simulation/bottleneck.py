@@ -27,7 +27,7 @@ def bottleneck(model: Model, usage: Usage, players: pd.DataFrame) -> dict[str, A
     alike = np.flatnonzero(close | _twins(model, last["player"])).tolist()
     # Under async, the fastest closes the most rounds.
     waits = turns[last["player"]] <= 1.001 * turns.mean()
-    if len(alike) == count or share < min(1.5 / count, 0.6) or not waits:
+    if len(alike) == count or share < min(1.5 / model.deployment.at_work, 0.6) or not waits:
         return None
     label = f"player {last['player']}"
     if last["name"] != label or model.deployment.sites[0]:

@@ -8,7 +8,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from mpfl_sim.network.corrected import Corrected, Correction, Guide, Pair
+from mpfl_sim.network.corrected import POOLED, Corrected, Correction, Guide, Pair
 from mpfl_sim.network.transports import PACKET
 from mpfl_sim.scenario.deployment import Deployment
 from mpfl_sim.simulation.opening import EVENT_S, Opening, on
@@ -71,6 +71,7 @@ class _Fit:
     def _correction(self, factors: list[dict[Pair, float]], scales: np.ndarray, restarts: bool) -> Correction:
         stages = [{key: scale * own[key] for key in own} for own, scale in zip(factors, scales.tolist(), strict=True)]
         by_pair = [{pair: own[key] for pair, key in self._groups.items() if key in own} for own in stages]
+        by_pair = [own | pairs for own, pairs in zip(stages, by_pair, strict=True)]  # for those not yet drawn
         return Correction(self._ends[:-1], by_pair, [float(np.median([*own.values()])) for own in stages], restarts)
 
     def _play(self, correction: Correction) -> list[Opening]:
@@ -102,7 +103,7 @@ def _timelines(deployment: Deployment, probe: Probe, gradients: float, budget_s:
 
 def _stages(opening: Opening) -> list[int]:
     """The arrivals with which they end. Each is as long as all before it, and gives most channels a message."""
-    marks, least = opening.marks, len(opening.channels) / 2
+    marks, least = opening.marks, opening.width / 2
     ends, number = [marks[-1].arrivals], len(marks) - 1
     while number:
         number //= 2
@@ -115,16 +116,16 @@ class _Groups:
     """Players whose links or sizes are drawn anew for each timeline share their factors."""
 
     def __init__(self, deployment: Deployment) -> None:
-        def drawn(trial: int) -> list[tuple[float, ...]]:
-            setup = deployment.setup(trial)
-            nodes = zip(setup.layout.nodes, setup.action_sizes, strict=False)
-            return [(n.latency.value, n.uplink.value, n.downlink.value, n.loss.value, size.value) for n, size in nodes]
+        def drawn(trial: int) -> np.ndarray:
+            keys = ("latency", "uplink", "downlink", "loss", "action_size")
+            return np.array([deployment.fleet.settings(key, deployment.seed, trial).values for key in keys])
 
-        draws = zip(*map(drawn, range(8 if deployment.random else 1)), strict=True)
-        self._pooled = {player for player, own in enumerate(draws) if len(set(own)) > 1}
+        first, self._pooled = drawn(0), np.zeros(len(deployment.sites), bool)
+        for trial in range(1, 8 if deployment.random else 1):
+            self._pooled[: first.shape[1]] |= (drawn(trial) != first).any(axis=0)
 
     def __call__(self, pair: Pair) -> Pair:
-        return -1 if pair[0] in self._pooled else pair[0], -1 if pair[1] in self._pooled else pair[1]
+        return POOLED if self._pooled[pair[0]] else pair[0], POOLED if self._pooled[pair[1]] else pair[1]
 
 
 def _means(openings: Sequence[Opening], ends: list[int], group: _Groups) -> list[dict[Pair, float]]:

@@ -11,6 +11,7 @@ from mpfl_sim.base.units import BitRate, Seconds
 from mpfl_sim.inputs.player_table import read_player_table
 from mpfl_sim.network.layout import MatrixCore, RoutedCore
 from mpfl_sim.network.linux import QUEUE_PACKETS
+from mpfl_sim.protocols.comings import Availability
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.peers import match_nodes
 from mpfl_sim.scenario.players import DEFAULTS, TraceSpec
@@ -68,6 +69,9 @@ def file_notes(model: Model) -> dict[str, list[str]]:
         notes.setdefault(graph.name, []).append(
             match_nodes(graph, model.scenario.peers.naming, model.deployment.labels)[1]
         )
+    for event in model.scenario.events:
+        if isinstance(event, Availability):
+            notes[event.file.name] = list(event.spells(model.deployment.first).notes)
     for value in (*model.deployment.fleet.values["uplink"], *model.deployment.fleet.values["downlink"]):
         if isinstance(value, TraceSpec):
             notes[value.trace.name] = list(value.read().notes)

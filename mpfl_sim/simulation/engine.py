@@ -9,7 +9,7 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 
 from mpfl_sim.base.progress import Progress
-from mpfl_sim.base.timeline import BEGAN, DROPPED, ROUND, SENT, SPENT, USED, Chunk
+from mpfl_sim.base.timeline import BEGAN, DROPPED, ROUND, SENT, SPENT, USED, WHOLE, Chunk
 from mpfl_sim.learning.batch import BatchReplay
 from mpfl_sim.learning.fusion import Surrogate
 from mpfl_sim.learning.live import LiveReplay
@@ -120,7 +120,9 @@ class Run:
 
     def _read_replies(self, rest: Chunk) -> None:
         """What the last round sets off at once is in flight when the run ends."""
-        at_once = np.isin(rest.entries["kind"], (SENT, DROPPED, USED, BEGAN)) & (rest.entries["time"] == self.now)
+        at_once = np.isin(rest.entries["kind"], (SENT, DROPPED, USED, BEGAN, WHOLE)) & (
+            rest.entries["time"] == self.now
+        )
         self.ledger.read(rest.split(int(np.append(at_once, False).argmin()))[0], 0)
 
     def _run_out(self) -> None:

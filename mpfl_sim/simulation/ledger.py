@@ -6,6 +6,7 @@ import numpy as np
 
 from mpfl_sim.base.compiled import compiled
 from mpfl_sim.base.timeline import (
+    ABANDONED,
     ARRIVED,
     BEGAN,
     COUNTED,
@@ -29,8 +30,8 @@ _NODE = np.dtype(
     + [(name, "i8") for name in ("updates", "computing", "sending", "receiving", "absences", "gone")]
 )
 _TOTALS = np.dtype(
-    [(name, "f8") for name in ("delivered", "overhead", "in_flight", "dropped")]
-    + [(name, "i8") for name in ("messages", "staleness_sum", "staleness_max", "round")]
+    [(name, "f8") for name in ("delivered", "overhead", "in_flight", "dropped", "wasted")]
+    + [(name, "i8") for name in ("messages", "abandoned", "staleness_sum", "staleness_max", "round")]
     + [("parts", "f8", len(PARTS))]
 )
 _ROUTE = np.dtype([("bytes", "f8"), ("seconds", "f8")])
@@ -61,13 +62,12 @@ def _read(
         if kind == QUEUED:
             continue
         _book(node, entry.time)
-        if kind in (SENT, ARRIVED):
+        if kind in (SENT, ARRIVED, DROPPED):
             peer, change = nodes[entry.peer], 1 if kind == SENT else -1
             _book(peer, entry.time)
             node.sending += change
             peer.receiving += change
-        if kind in (SENT, ARRIVED, DROPPED):
-            totals.messages += 1 if kind == SENT else -1
+            totals.messages += change
             change_bytes = entry["size"] if kind == SENT else -entry["size"]
             totals.in_flight = totals.in_flight + change_bytes if totals.messages else 0.0  # sheds round-off
         if kind == ARRIVED:
@@ -79,6 +79,10 @@ def _read(
             route.seconds += entry.time - entry.start
         elif kind == DROPPED:
             totals.dropped += entry["size"]
+        elif kind == ABANDONED:
+            node.computing = 0
+            totals.abandoned += 1
+            totals.wasted += entry["size"]
         elif kind == UPDATED:
             node.computing = 0
         elif kind in (BEGAN, COUNTED):

@@ -47,6 +47,7 @@ class Opening(Recorder):
         self._events = self._drops = 0
         self._network_s = 0.0
         protocol = deployment.start(self.clock, self, trial, lambda player, version, steps: gradients * steps, carrier)
+        self._most_busy = 2 * deployment.at_work if deployment.sync.places else 0
         self.channels, self.layout, self._rounds = (
             protocol.network.channels,
             protocol.network.layout,
@@ -85,9 +86,14 @@ class Opening(Recorder):
         return EVENT_S * self._events + (engine.work_s + CONNECTION_S * len(self.largest) / 2 if engine else 0.0)
 
     @property
+    def width(self) -> int:
+        """The channels in use at a time."""
+        return self._most_busy or len(self.channels)
+
+    @property
     def turns(self) -> float:
         """The messages that a channel has carried on average. Rounds do not compare between schedules, but these do."""
-        return len(self.trips) / (len(self.channels) or 1)
+        return len(self.trips) / (self.width or 1)
 
     @property
     def finished(self) -> bool:

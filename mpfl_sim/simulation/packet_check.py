@@ -95,9 +95,11 @@ class PacketCheck:
         self.corrections: dict[int, Correction] = {}  # by the phase's place
         self.need = Need.of(whole if whole.scripted == list(whole.events) else self._in(()))
         layout, self._budget_s = whole.first.layout, BUDGET_S * whole.packet_budget
-        varied = any(link.trace for link in layout.access_links) or not workload.steady
+        varied = bool(layout.traces) or not workload.steady
         # A barrier under loss takes the mean of several timelines. Other schedules depend on how the losses fall.
-        self.followed = not whole.random and not (layout.lossy and whole.sync.in_lockstep(whole.parties))
+        self.followed = not (whole.random or whole.intermittent) and not (
+            layout.lossy and whole.sync.in_lockstep(whole.parties)
+        )
         self.repeats = self.followed and not varied
         if whole.events and self.followed:
             self._budget_s *= 2 / 3  # its phases may need as much again

@@ -25,29 +25,33 @@ class Need(NamedTuple):
 
     @classmethod
     def of(cls, deployment: Deployment) -> Self:
-        pairs = len(deployment.first.pairs)
+        pairs = deployment.at_work if deployment.sync.places else len(deployment.first.pairs)
         sketch = Opening(on(TCP, deployment)) if pairs * (CONNECTION_S + 3 * MESSAGE_S) < 20 * _SKETCH_S else None
         if sketch is None:
             return cls(False, 2 * MESSAGE_S * pairs)
-        whole = sketch.play(2 * len(sketch.channels), _SKETCH_S)
+        whole = sketch.play(2 * sketch.width, _SKETCH_S)
         sizes = [*sketch.largest.values()]
         turn_s = sum(MESSAGE_S + size / SEGMENT_BYTES * SEGMENT_S for size in sizes)
+        turn_s *= min(sketch.width / (len(sizes) or 1), 1)
         if any(trip.seconds > LONGEST_S for trip in sketch.trips):
             turn_s = inf
         if len(marks := sketch.marks) < 2:
             return cls(False, turn_s)
         first, last, rounds = marks[0], marks[-1], len(marks) - 1
-        turns = max(last.arrivals - first.arrivals, 1) / (len(sketch.channels) or 1)
+        turns = max(last.arrivals - first.arrivals, 1) / (sketch.width or 1)
         exact = whole and _exact(deployment, sketch, (last.time - first.time) / turns, turns)
         return cls(
-            exact, turn_s * max(len(sketch.trips) / 2.5 / (len(sizes) or 1), 1), rounds / turns, last.time / rounds
+            exact,
+            turn_s * max(len(sketch.trips) / 2.5 / (min(len(sizes), sketch.width) or 1), 1),
+            rounds / turns,
+            last.time / rounds,
         )
 
 
 def _exact(deployment: Deployment, sketch: Opening, turn_time: float, turns: float) -> bool:
     layout, setup = sketch.layout, deployment.first
     changing = any(isinstance(event, LinkEvent | AccessChange) for event in deployment.events)
-    if layout.lossy or changing or any(link.trace or link.draws for link in layout.access_links):
+    if layout.lossy or changing or layout.traces or any(link.draws for link in layout.access_links):
         return False
     rates = layout.rates
     if min(rates) == inf and not any(trip.seconds for trip in sketch.trips):

@@ -29,7 +29,7 @@ class Probe:
         self.opening, self.over = Opening(on(PACKET, deployment), 0, gradients), False
         self._budget_s, self._reserve_s, self._look_at = budget_s, reserve_s, FEWEST_TURNS
         self._random, self._last_event_at, layout = deployment.random, deployment.last_event_at, self.opening.layout
-        self.restless = layout.lossy or any(link.trace for link in layout.access_links)
+        self.restless = layout.lossy or bool(layout.traces)
 
     def _advance(self) -> None:
         opening, budget_s = self.opening, self._budget_s - self._reserve_s * len(self.opening.trips)
@@ -51,7 +51,7 @@ class Probe:
     def _turns(self, since: int) -> float:
         marks = self.opening.marks
         arrivals = marks[-1].arrivals - marks[since].arrivals if since < len(marks) else 0
-        return arrivals / (len(self.opening.channels) or 1)
+        return arrivals / (self.opening.width or 1)
 
     def _mark(self, quarters: int) -> Mark:
         """So far through the rounds since the last event."""

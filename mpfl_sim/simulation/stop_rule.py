@@ -98,6 +98,8 @@ class StopRule:
     def settled(self, run: Status) -> float | None:
         """The level above ε at which the error has settled. Across a scripted event, the past tells nothing."""
         updates = 0 if self.disturbed(run) else run.ledger.fewest_updates()[0]
+        if self.model.scenario.algorithm.shares_model and self.model.deployment.sync.places and not self.disturbed(run):
+            updates = int(run.ledger.players["updates"].sum()) // self.model.deployment.at_work  # any player moves it
         return settled_level(self.model, self.trend, run.rounds, updates, self.prediction, bool(run.absent()))
 
     def disturbed(self, run: Status) -> bool:

@@ -101,7 +101,7 @@ class Timing:
         except EmptySchedule:
             self.ending = "stalled"
         if self.protocol.finished:
-            self.ending = "rounds"
+            self.ending = "stalled" if self.protocol.futile else "rounds"
         elif self.ending and self._time >= self._last_event_at and not self.protocol.active():
             self.ending = "stalled"
         return False

@@ -1,5 +1,6 @@
 """Who and what was busy, in one timeline or summed over several."""
 
+from collections import defaultdict
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
@@ -14,9 +15,11 @@ Pair = tuple[int, int]
 @dataclass(frozen=True)
 class Usage:
     time: float
-    overhead: float  # these three are bytes
+    overhead: float  # these four are bytes
     in_flight: float
     dropped: float
+    wasted: float  # delivered, for updates that were then abandoned
+    abandoned: float  # updates
     staleness: float  # summed over the updates
     parts: np.ndarray  # of the critical path
     seconds: np.ndarray  # a row for each player, a column for each of `STATES`
@@ -34,7 +37,7 @@ class Usage:
     def of(cls, run: Run, accounts: Accounts) -> Self:
         network, totals, players = run.timing.protocol.network, accounts.totals, accounts.players
         sizes = {(channel.source, channel.target): 0.0 for channel in network.channels}
-        seconds, loads = dict(sizes), [0.0] * len(network.conditions.nominal)
+        seconds, loads = dict(sizes), defaultdict[int, float](float)
         for (source, target, links), (size, taken) in zip(
             run.timing.timeline.routes, accounts.carried.tolist(), strict=False
         ):
@@ -42,18 +45,22 @@ class Usage:
             seconds[source, target] += taken
             for link in links:
                 loads[link] += size
-        rooms = (size and network.conditions.could_carry(link, accounts.time) for link, size in enumerate(loads))
-        busy = [min(size / room, 1) if room else 0.0 for size, room in zip(loads, rooms, strict=True)]
-        queues = np.append(accounts.queues, np.zeros(len(loads) - len(accounts.queues), QUEUE))
+        carried, busy = np.zeros((2, len(network.conditions.nominal)))
+        carried[list(loads)] = list(loads.values())
+        for link, size in loads.items():
+            if size and (room := network.conditions.could_carry(link, accounts.time)):
+                busy[link] = min(size / room, 1)
+        queues = np.append(accounts.queues, np.zeros(len(busy) - len(accounts.queues), QUEUE))
         return cls(
             time=accounts.time,
-            **{name: totals[name].copy() for name in ("overhead", "in_flight", "dropped", "parts")},
+            **{name: totals[name].copy() for name in ("overhead", "in_flight", "dropped", "wasted", "parts")},
             seconds=players["seconds"].copy(),
             updates=players["updates"].astype(float),
             held=players["held"].copy(),
             staleness=float(totals["staleness_sum"]),
-            loads=np.array(loads),
-            busy=np.array(busy),
+            abandoned=float(totals["abandoned"]),
+            loads=carried,
+            busy=busy,
             queues=np.column_stack([queues["passed"], queues["dropped"], queues["waited"]]),
             bytes_between=sizes,
             seconds_between=seconds,

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from mpfl_sim.base.errors import counted, name_players
 from mpfl_sim.base.units import short
+from mpfl_sim.protocols.comings import Availability
 from mpfl_sim.scenario.schema import MAX_ROUNDS
 from mpfl_sim.simulation.engine import Run
 from mpfl_sim.simulation.forecasting import remedy, stable_under_a_barrier
@@ -82,16 +83,22 @@ def _absence(run: Run) -> str | None:
 
 def _stall(run: Run) -> str:
     scenario, absence, other_way = run.model.scenario, _absence(run), ""
+    if run.timing.protocol.futile:
+        return "Players go offline before they can finish an update. Lower local_steps, or set abandon = false."
     if not absence:
         return "Nothing more can happen: the schedule waits for players that it has not invited. Change sync.kind."
     if run.ledger.totals["round"] < 0:
-        other_way = ", or let it begin later: round 0 waits for everyone, under any schedule"
+        other_way = ", or let it begin later: under this schedule, round 0 waits for everyone"
+    elif scenario.sync.places and not (scenario.regions or run.model.deployment.abandons) and _parties_left(run):
+        other_way = ", or free their places with abandon = true"
     elif not scenario.peers and (left := _parties_left(run)):
         change = 'sync.kind = "deadline" and a sync.deadline'
         change = f"sync.count = {left}" if scenario.sync.least() > left else change
         other_way = f", or carry on without them{' and their regions' if scenario.regions else ''} with {change}"
         other_way += ". Their last actions then stand, which may hold the error above ε"
-    return f"Nothing more can happen: {absence}. Give the event an end (until){other_way}."
+    tabled = any(isinstance(event, Availability) for event in scenario.events)
+    cure = "Give the table more spells or a period" if tabled else "Give the event an end (until)"
+    return f"Nothing more can happen: {absence}. {cure}{other_way}."
 
 
 def _smaller_step(run: Run) -> str:
@@ -108,6 +115,8 @@ def _instability(run: Run) -> str:
     scenario, causes, cures = model.scenario, [], []
     if model.learning.own_method:
         return f"{_smaller_step(run)}, or check the method."
+    if step := getattr(scenario.algorithm, "server_step", None):
+        return f"{_smaller_step(run)}, or lower algorithm.server_step from {step:g}: stale changes need a small one."
     if _repels(run) and not remedy(model):
         return _REPELS
     if scenario.peers and scenario.peers.protocol == "gossip":

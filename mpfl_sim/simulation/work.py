@@ -4,6 +4,7 @@ from mpfl_sim.learning.replay import NoReplay
 from mpfl_sim.simulation.engine import Run
 
 _RUN_S, _NODE_S, _ENTRY_S, _PACKET_S = 4e-3, 1e-4, 3e-6, 1e-7
+_IDLE_S = 1e-6  # of a player that is never drawn
 _STEP_S, _PRODUCT_S = 2e-8, 3e-10  # of a compiled step, and of each multiplication in it
 _PYTHON_ENTRY_S, _PYTHON_STEP_S = 4e-6, 2e-5
 
@@ -11,7 +12,11 @@ _PYTHON_ENTRY_S, _PYTHON_STEP_S = 4e-6, 2e-5
 def work_s(run: Run) -> float:
     model, game, accounts = run.model, run.model.game, run.final
     timing = (
-        _RUN_S + _NODE_S * game.players + _ENTRY_S * run.entries + _PACKET_S * float(accounts.queues["passed"].sum())
+        _RUN_S
+        + _NODE_S * len(run.timing.protocol.nodes)
+        + _IDLE_S * game.players
+        + _ENTRY_S * run.entries
+        + _PACKET_S * float(accounts.queues["passed"].sum())
     )
     if isinstance(run.replay, NoReplay):
         return timing

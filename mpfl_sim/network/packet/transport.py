@@ -141,6 +141,13 @@ class Packets(Transport):
         """A connection that is cut is closed. What is left of its messages goes on a new one."""
         blocks, gone = self.conditions.blocks, self.conditions.gone
         cut = [flow for flow in self.flows.values() if flow.target in gone or any(blocks(m) for m, *_ in flow.carrying)]
+        self._cut(cut)
+
+    def abandon(self, message: Message) -> None:
+        if flow := self.flows.get((message.channel.source, message.channel.target)):
+            self._cut([flow])
+
+    def _cut(self, cut: list[Direction]) -> None:
         closed = list(dict.fromkeys(direction for flow in cut for direction in (flow, flow.opposite)))
         for flow in closed:
             del self.flows[flow.source, flow.target]
@@ -152,7 +159,7 @@ class Packets(Transport):
         for flow in closed:
             carrying, flow.carrying = flow.carrying, []
             for message, latency, _ in carrying:
-                if not blocks(message):
+                if not (message.abandoned or self.conditions.blocks(message)):
                     self.carry(message, latency)
 
     def recall(self, message: Message) -> bool:

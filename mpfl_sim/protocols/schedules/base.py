@@ -1,12 +1,13 @@
 """A schedule answers a few questions for the one server process. The defaults are the barrier's answers."""
 
+from collections.abc import Iterable
 from math import inf
 from typing import Any, ClassVar
 
 import numpy as np
 
 from mpfl_sim.base.errors import InputError
-from mpfl_sim.spec import Family
+from mpfl_sim.spec import Count, Family
 
 
 class Roster:
@@ -22,10 +23,11 @@ class Roster:
         self.fewest_rose = False  # whether that least went up at this publication
         self._slowest = players  # how many players have that least
 
-    def publish(self, round: int, arrived: list[int]) -> None:
+    def publish(self, round: int, arrived: list[int], unheard: Iterable[int] = ()) -> None:
+        """Those `unheard` stand at their start, which counts as theirs."""
         self.round, self.arrived = round, arrived
-        for player in arrived:
-            self.waiting[player] = None
+        self.waiting |= dict.fromkeys(arrived)
+        for player in (*arrived, *unheard):
             self._slowest -= self.updates[player] == self.fewest
             self.updates[player] += 1
         self.fewest_rose = not self._slowest
@@ -38,8 +40,10 @@ class Schedule(Family):
     default_kind: ClassVar[str] = "barrier"
     # Whether it draws from `roster.rng`, so that each trial needs a timeline of its own.
     random: ClassVar[bool] = False
-    # Whether, until its patience ends, it waits for this round's very recipients, whoever else comes in late.
-    canvasses: ClassVar[bool] = False
+    # Whether round 0 goes on without those that are offline, or that outlast its patience.
+    hurries: ClassVar[bool] = False
+    # Whether a free one of its `places` is filled at once. Otherwise they are drawn anew for each round.
+    refills: ClassVar[bool] = False
     # Whether a round stands for all the players, so that a shared model takes the whole of its mean change.
     averages: ClassVar[bool] = False
     # Whether its `memory` is all that it goes by, so that a timeline may be repeated. Each class must say so itself.
@@ -70,6 +74,16 @@ class Schedule(Family):
         """Whether players compute while their last action is on its way."""
         return False
 
+    @property
+    def places(self) -> int:
+        """Where the server draws those who work, in place of asking `recipients`: how many. Otherwise 0."""
+        return 0
+
+    @property
+    def drops(self) -> bool:
+        """Whether work that misses its round is abandoned."""
+        return False
+
     def memory(self, roster: Roster) -> list[int]:
         """If it `repeats`: what its answers depend on, besides who waits and who is offline."""
         return []
@@ -82,6 +96,20 @@ class Schedule(Family):
         return False
 
 
-def check_count(count: int, players: int) -> None:
+class Concurrent(Schedule):
+    """With `concurrency`, at most so many are at work. A free place goes to a random player that is online and idle."""
+
+    concurrency: Count | None = None
+    hurries = refills = True
+
+    @property
+    def places(self) -> int:
+        return self.concurrency or 0
+
+    def check(self, players: int) -> None:
+        check_count(self.places, players, "concurrency")
+
+
+def check_count(count: int, players: int, key: str = "count") -> None:
     if count > players:
-        raise InputError(f"{count:,} is more than the {players:,} players. Lower it.", "count")
+        raise InputError(f"{count:,} is more than the {players:,} players. Lower it.", key)

@@ -8,7 +8,7 @@ from mpfl_sim.spec import Count, Period
 
 class Deadline(Schedule):
     kind: Literal["deadline"] = "deadline"
-    repeats = True
+    repeats = hurries = True
     deadline: Period
     count: Count | None = None
 

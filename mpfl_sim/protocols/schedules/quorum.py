@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from mpfl_sim.protocols.schedules.base import Roster, Schedule, check_count
+from mpfl_sim.protocols.schedules.base import Concurrent, Roster, check_count
 from mpfl_sim.spec import Count
 
 
-class Quorum(Schedule):
+class Quorum(Concurrent):
     kind: Literal["quorum"] = "quorum"
     count: Count
     repeats = True
@@ -15,7 +15,8 @@ class Quorum(Schedule):
         return self.count
 
     def check(self, players: int) -> None:
+        super().check(players)
         check_count(self.count, players)
 
     def in_lockstep(self, players: int) -> bool:
-        return self.count == players
+        return self.count == players and not self.concurrency

@@ -1,26 +1,31 @@
-"""Each round, draw `count` of the players that are online, and wait for them alone, or until the `deadline`.
+"""Each round, draw `count` and `extra` of the idle players that are online. Wait for `count`, or until the `deadline`.
 
-One that misses the deadline is not drawn again before it has answered.
+Work that misses its round is dropped, or else joins a later one. Its player is not drawn again before that.
 """
 
 from math import inf
 from typing import Literal
 
+from mpfl_sim.base.errors import InputError
 from mpfl_sim.protocols.schedules.base import Roster, Schedule, check_count
-from mpfl_sim.spec import Count, Period
+from mpfl_sim.spec import Count, Index, Period
 
 
 class Sample(Schedule):
     kind: Literal["sample"] = "sample"
     count: Count
+    extra: Index = 0
+    late: Literal["keep", "drop"] = "keep"
     deadline: Period | None = None
-    random = averages = canvasses = True
+    random = averages = True
 
-    def recipients(self, roster: Roster) -> list[int]:
-        away, idle = roster.offline, roster.waiting
-        online = sorted(idle.keys() - away) if away or len(idle) < roster.players else range(roster.players)
-        places = roster.rng.choice(len(online), min(self.count, len(online)), replace=False)
-        return sorted(online[place] for place in places.tolist())
+    @property
+    def places(self) -> int:
+        return self.count + self.extra
+
+    @property
+    def drops(self) -> bool:
+        return self.late == "drop"
 
     def needed(self, roster: Roster) -> int:
         return self.count
@@ -30,3 +35,5 @@ class Sample(Schedule):
 
     def check(self, players: int) -> None:
         check_count(self.count, players)
+        if self.places > players:
+            raise InputError(f"with count that makes {self.places:,}, of {players:,} players. Lower it.", "extra")

@@ -158,6 +158,17 @@ def scale(scratch: Path) -> None:
     race("A sweep on 2 cores, against 1", lambda: sweep(2), lambda: sweep(1), "points", "target 1.7×", 3)
 
 
+def fleet(scratch: Path) -> None:
+    """100 trials of 50 rounds of FedAvg, on samples of 100 phones with a deadline: wall time on two cores"""
+    changes = "trials=100", "stop.rounds=50", "stop.percentile=95", "sync.count=100", "sync.deadline=45 s"
+    run = "run", "fleet", "--variant", "deadline", "--jobs", "2", *(f"--set={change}" for change in changes)
+    measure.command_seconds("run", "fleet", "--set", "trials=1", "--set", "stop.rounds=1")  # compiles
+    few, _ = measure.command_seconds_and_bytes(*run)
+    print(f"{'2,000 phones':38} {few:5.1f} s (target 60)")
+    many, peak = measure.command_seconds_and_bytes(*run, "--set=game.players=100000")
+    print(f"{'100,000 phones':38} {many:5.1f} s, {many / few:.2f}× (target 3×), {peak / 1e6:,.0f} MB (target 2,000)")
+
+
 def growth(scratch: Path) -> None:
     """Microseconds for one player's update: 100 players; ten times the players; ten times the rounds"""
     for kind in ("barrier", "async", "gossip", "trace"):
@@ -192,7 +203,7 @@ def startup(scratch: Path) -> None:
 
 SECTIONS = {
     section.__name__: section
-    for section in (studies, steps, messages, packets, default, scale, growth, memory, startup)
+    for section in (studies, steps, messages, packets, default, scale, fleet, growth, memory, startup)
 }
 
 if __name__ == "__main__":

@@ -6,7 +6,12 @@ from matplotlib.figure import Figure
 
 import mpfl_sim
 
-NAMES = {"wait": "wait for all 50", "deadline": "35 s deadline", "extra": "draw 65, keep 50", "buffered": "buffer of 10"}
+NAMES = {
+    "wait": "wait for all 50",
+    "deadline": "35 s deadline",
+    "extra": "draw 65, keep 50",
+    "buffered": "buffer of 10",
+}
 
 
 def run(small: bool = False) -> pd.DataFrame:

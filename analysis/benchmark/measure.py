@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from unittest.mock import patch
@@ -82,6 +83,28 @@ def peak_bytes(scenario: dict, rounds: int) -> int:
     return int(
         subprocess.run([sys.executable, "-c", _PEAK], input=text, text=True, capture_output=True, check=True).stdout
     )
+
+
+def _resident_bytes(pid: int) -> int:
+    """Of a process and its workers, with the pages that they share counted once."""
+    with suppress(OSError, IndexError):  # it has just ended
+        own = 1024 * int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0])
+        children = (file.read_text().split() for file in Path(f"/proc/{pid}/task").glob("*/children"))
+        return own + sum(_resident_bytes(int(child)) for some in children for child in some)
+    return 0
+
+
+def command_seconds_and_bytes(*arguments: str) -> tuple[float, int]:
+    """Its wall time, and the peak memory of all its processes together."""
+    start, peak, command = time.perf_counter(), 0, [sys.executable, "-m", "mpfl_sim", *arguments]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.returncode is None:
+            peak = max(peak, _resident_bytes(process.pid))
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.5)
+    if process.returncode:
+        raise SystemExit(f"This failed: {' '.join(command)}")
+    return time.perf_counter() - start, peak
 
 
 def command_seconds(*arguments: str, env: dict[str, str] | None = None) -> float:

@@ -30,6 +30,5 @@ class LazyList(Sequence[T]):
         return map(self.made.__getitem__, self._places)
 
     def __getitem__(self, place: Any) -> Any:
-        if isinstance(place, slice):
-            return [self.made[own] for own in self._places[place]]
-        return self.made[self._places[place]]
+        own = self._places[place]
+        return [self.made[each] for each in own] if type(own) is range else self.made[own]

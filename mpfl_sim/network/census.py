@@ -25,6 +25,8 @@ class Census(NamedTuple):
     rates: list[float]
     traced: list[int]  # the links
     lossy: bool
+    drawn: bool  # whether any rate is drawn for each use
+    sites: Sequence[str]
 
 
 class Counted(LazyList[T]):

@@ -163,13 +163,13 @@ class MatrixCore(Core):
 
 
 def lazy_nodes(
-    make: Callable[[int], Access], hosts: Sequence[Access], up: Column, down: Column, loss: Column
+    make: Callable[[int], Access], hosts: Sequence[Access], sites: Sequence[str], up: Column, down: Column, loss: Column
 ) -> Sequence[Access]:
     """The players, whom `make` makes as they are needed, and then the hosts."""
     players, rates = len(up), np.column_stack([up.values, down.values]).ravel().tolist()
     rates += [link.value for host in hosts for link in (host.uplink, host.downlink)]
     traced = sorted([*(2 * player for player in up.traced), *(2 * player + 1 for player in down.traced)])
-    census = Census(rates, traced, loss.drawn or bool(loss.values.any()))
+    census = Census(rates, traced, loss.drawn or bool(loss.values.any()), up.drawn or down.drawn, sites)
     return Counted(players + len(hosts), lambda node: make(node) if node < players else hosts[node - players], census)
 
 
@@ -204,12 +204,18 @@ class Layout:
             return self.nodes.census
         traced = [link for link, setting in enumerate(self.access_links) if setting.trace]
         lossy = any(node.loss.value or node.loss.draws for node in self.nodes)
-        return Census([setting.value for setting in self.access_links], traced, lossy)
+        rates, drawn = [link.value for link in self.access_links], any(link.draws for link in self.access_links)
+        return Census(rates, traced, lossy, drawn, [node.site for node in self.nodes])
 
     @property
     def rates(self) -> list[float]:
         """Each link's typical rate, before any event."""
         return self._census.rates + list(self.core.capacities)
+
+    @property
+    def rates_vary(self) -> bool:
+        """Whether a trace or a distribution changes any as the run goes."""
+        return self._census.drawn or bool(self._census.traced)
 
     @cached_property
     def traces(self) -> dict[int, Playback]:
@@ -298,4 +304,4 @@ class Layout:
     def ends(self, link: int) -> tuple[str, ...]:
         if (node := self.owner(link)) is None:
             return self.core.ends(link - 2 * len(self.nodes))
-        return (self.node_name(node), self.nodes[node].site or "network")[:: -1 if link % 2 else 1]
+        return (self.node_name(node), self._census.sites[node] or "network")[:: -1 if link % 2 else 1]

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from mpfl_sim.base.timeline import GONE
+from mpfl_sim.network.census import Column
 from mpfl_sim.network.layout import Layout, Setting
 from mpfl_sim.network.network import Network
 from mpfl_sim.protocols.node import Node, Player
@@ -27,10 +28,9 @@ class Setup:
     trial: int
     rounds: int
     layout: Layout
-    step_times: Sequence[Setting]
+    step_times: Column[Setting]
     step_count: Callable[[int, int, float], int]
-    action_sizes: Sequence[Setting]
-    typical_sizes: list[float]
+    action_sizes: Column[Setting]
     compressed: Callable[[float], float] | None  # the bytes that compression leaves of so many
     needs: Callable[[int], list[int]]  # the players on whom one's cost depends
     summed: bool  # whether their sum is enough

@@ -21,7 +21,7 @@ class Replies:
         self._setup, self._sends, self._lockstep, self._compressed = setup, setup.sends, lockstep, setup.compressed
         self._seen: dict[int, np.ndarray | int] = dict.fromkeys(served, True)
         self._regions, self._outside = {region.node: region for region in setup.regions}, dict[int, np.ndarray]()
-        self.adopt(list(setup.typical_sizes), np.zeros(len(setup.typical_sizes), np.int32))
+        self.adopt(setup.action_sizes.values.tolist(), np.zeros(len(setup.action_sizes), np.int32))
 
     def note(self, player: int, size: float) -> None:
         """A new action joins the board. `size` is what it weighs whole."""

@@ -110,7 +110,7 @@ class Deployment:
         def access(k: int) -> Access:
             return Access(self.sites[k], latency[k], up[k], down[k], loss[k], (ups[k], downs[k]))
 
-        nodes, sizes = lazy_nodes(access, hosts, up, down, loss), columns["action_size"]
+        nodes = lazy_nodes(access, hosts, self.sites, up, down, loss)
         layout = Layout(
             nodes if self.sync.places else list(nodes),  # a list is quicker to read
             self.core,
@@ -131,8 +131,7 @@ class Deployment:
             layout,
             step_times=columns["step_time"],
             step_count=workload.step_count,
-            action_sizes=sizes,
-            typical_sizes=sizes.values.tolist(),
+            action_sizes=columns["action_size"],
             compressed=workload.compressed,
             needs=game.needs,
             summed=game.summed,

@@ -169,8 +169,8 @@ class Model:
     @cached_property
     def local_steps(self) -> list[int]:
         """Each player's τ in its first round, at its typical step time."""
-        step_times = self.deployment.first.step_times
-        return [self.training.step_count(player, 0, time.value) for player, time in enumerate(step_times)]
+        step_times = self.deployment.first.step_times.values.tolist()
+        return [self.training.step_count(player, 0, time) for player, time in enumerate(step_times)]
 
     @property
     def fixed_steps(self) -> bool:

@@ -68,7 +68,7 @@ class Key:
             if trace := self._traces.get(id(given)):
                 start = own_stream(player).uniform(0, trace.period_s) if given.offset == "random" else given.offset
                 return Setting(value, trace=Playback(trace, float(start)))
-            if isinstance(given, Distribution):
+            if id(given) in self._drawn:
                 return Setting(value, draws(given, player) if given.per == "use" else None)
             return _constant(value)
 

@@ -147,7 +147,7 @@ def queue_keys(deployment: Deployment) -> list[str]:
 def _vain_compression(model: Model) -> list[Note]:
     """Indices and headers may outweigh what a compressor saves."""
     compressed = model.deployment.workload.compressed
-    for size in dict.fromkeys(model.deployment.first.typical_sizes) if compressed else ():
+    for size in dict.fromkeys(model.deployment.first.action_sizes.values.tolist()) if compressed else ():
         if compressed and (share := compressed(size) / size) >= 1:
             text = f"A compressed action is {short(100 * share)}% of its whole size, so nothing is saved."
             return [Note("no-compression", f"{text} Compress harder, or check action_size and value_bits.")]

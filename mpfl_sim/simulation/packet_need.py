@@ -51,7 +51,7 @@ class Need(NamedTuple):
 def _exact(deployment: Deployment, sketch: Opening, turn_time: float, turns: float) -> bool:
     layout, setup = sketch.layout, deployment.first
     changing = any(isinstance(event, LinkEvent | AccessChange) for event in deployment.events)
-    if layout.lossy or changing or layout.traces or any(link.draws for link in layout.access_links):
+    if layout.lossy or changing or layout.rates_vary:
         return False
     rates = layout.rates
     if min(rates) == inf and not any(trip.seconds for trip in sketch.trips):

@@ -27,7 +27,7 @@ class Usage:
     held: np.ndarray  # the seconds of the rounds that each player closed
     loads: np.ndarray  # each link's payload. A rerouted message counts on its last route
     busy: np.ndarray  # each link's utilisation
-    queues: np.ndarray  # a row for each link: the packets passed and dropped, and the seconds that they waited
+    queues: np.ndarray  # under packets, a row for each link: those passed and dropped, and the seconds that they waited
     bytes_between: dict[Pair, float]
     seconds_between: dict[Pair, float]  # that the messages took
     longest_waits: np.ndarray  # in each link's queue. This and the next are maxima
@@ -50,7 +50,8 @@ class Usage:
         for link, size in loads.items():
             if size and (room := network.conditions.could_carry(link, accounts.time)):
                 busy[link] = min(size / room, 1)
-        queues = np.append(accounts.queues, np.zeros(len(busy) - len(accounts.queues), QUEUE))
+        rows = len(busy) if network.layout.transport.packets else len(accounts.queues)
+        queues = np.append(accounts.queues, np.zeros(rows - len(accounts.queues), QUEUE))
         return cls(
             time=accounts.time,
             **{name: totals[name].copy() for name in ("overhead", "in_flight", "dropped", "wasted", "parts")},

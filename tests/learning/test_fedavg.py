@@ -12,9 +12,11 @@ N, STEPS, STEP = 6, 3, 0.1
 _rng = np.random.default_rng(0)
 A = np.array([root @ root.T + 0.5 * np.eye(2) for root in _rng.normal(0, 0.7, (N, 2, 2))])
 B, X0, WEIGHTS = _rng.normal(size=(N, 2)), _rng.normal(3, 1, (N, 2)), _rng.uniform(0, 2, N)
-MATRIX = np.kron(WEIGHTS[:, None] * (np.eye(N) - 1 / N), np.eye(2)) + np.einsum("ij,ikl->ikjl", np.eye(N), A).reshape(12, 12)
+MATRIX = np.kron(WEIGHTS[:, None] * (np.eye(N) - 1 / N), np.eye(2)) + np.einsum("ij,ikl->ikjl", np.eye(N), A).reshape(
+    12, 12
+)
 START, TARGET = X0.mean(axis=0), np.linalg.solve(A.sum(axis=0), -B.sum(axis=0))
-STEP_TIMES = [f"{seconds} s" for seconds in (1.01, 1.37, 1.73, 2.39, 3.07, 4.11)]
+STEP_TIMES = [f"{prime**0.5} s" for prime in (2, 3, 5, 7, 11, 13)]  # so that no two answers tie
 REGIONS = [{"players": [0, 1, 2]}, {"players": [3, 4]}]
 
 

@@ -150,3 +150,11 @@ def test_a_race_gives_each_rival_its_best_tau_and_drops_no_miss():
     lines = contest.conclude(table)
     assert (lines[0], lines[-1]) == ("case: b is 2.00× as fast as a.", "- c: missed ε")
     assert [text.get_text() for text in contest.draw(table).axes[0].texts] == [" c missed ε"]
+
+
+def test_study_fleet(run):
+    table, text = run
+    assert table["time_p50_s"].idxmax() == "wait"
+    assert table.loc["deadline", "time_p95_s"] == approx(35 + 1)
+    assert table.loc["extra", "updates"] == 50 and table.loc["extra", "updates_dropped"] >= 15
+    assert "thrown away" in text

@@ -52,7 +52,9 @@ def table(spells, **more):
 def test_a_round_lasts_as_long_as_the_quickest_count_of_those_drawn():
     # The 10th least of 13 uniform draws has the mean 10 / 14, and a deviation of 16% of that.
     uniform = {"distribution": "uniform", "low": "0 s", "high": "1 s", "per": "use"}
-    result = run([1] * 30, {"kind": "sample", "count": 10, "extra": 3, "late": "drop"}, 300, {"players.step_time": uniform})
+    result = run(
+        [1] * 30, {"kind": "sample", "count": 10, "extra": 3, "late": "drop"}, 300, {"players.step_time": uniform}
+    )
     assert result.time_s / 300 == approx(10 / 14, rel=0.03)
     assert (result.updates, result.updates_dropped, result.bytes_wasted) == (3000, 900, 900 * 29 * 8)
     assert "Thrown away: 900 updates (23%)" in str(result)
@@ -145,7 +147,8 @@ def test_a_method_forgets_the_work_that_it_lost(monkeypatch):
             return player.action - 0.1 / player.state["calls"] * player.gradient(player.action, joint)
 
     lossy, plain = (
-        run([1, 4], {}, 3, {"algorithm.kind": "counting"}, events=events) for events in ([offline(1, 6, 7, abandon=True)], [])
+        run([1, 4], {}, 3, {"algorithm.kind": "counting"}, events=events)
+        for events in ([offline(1, 6, 7, abandon=True)], [])
     )
     assert lossy.updates_dropped == 1 and lossy.actions == approx(plain.actions)
 

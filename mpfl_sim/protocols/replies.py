@@ -21,6 +21,8 @@ class Replies:
         self._setup, self._sends, self._lockstep, self._compressed = setup, setup.sends, lockstep, setup.compressed
         self._seen: dict[int, np.ndarray | int] = dict.fromkeys(served, True)
         self._regions, self._outside = {region.node: region for region in setup.regions}, dict[int, np.ndarray]()
+        self._largest: list[float]
+        self._shrunk: np.ndarray | None
         self.adopt(setup.action_sizes.values.tolist(), np.zeros(len(setup.action_sizes), np.int32))
 
     def note(self, player: int, size: float) -> None:
@@ -36,8 +38,7 @@ class Replies:
     def adopt(self, sizes: list[float], versions: np.ndarray) -> None:
         """Take over another server's board."""
         self.sizes, self._total, self.versions = sizes, sum(sizes), versions
-        self._largest: list[float] = []
-        self._shrunk: np.ndarray | None = None
+        self._largest, self._shrunk = [], None
 
     def forget(self, node: int) -> None:
         """Its last reply never arrived."""

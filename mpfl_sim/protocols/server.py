@@ -110,7 +110,7 @@ class Server(Node):
 
     def _call_roll(self) -> ProcessGenerator:
         """Round 0 collects the starting actions. A schedule that hurries waits only for those online, in its time."""
-        unheard, arrivals = set(range(self.roster.players)), []
+        unheard, arrivals = set(range(self.roster.players)), list[Message]()
         self._calling = self.schedule.hurries and not self.schedule.in_lockstep(len(unheard))
         due, excused = (self.schedule.patience(), self.roster.offline) if self._calling else (inf, set())
         while True:

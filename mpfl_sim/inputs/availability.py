@@ -2,10 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -19,7 +17,7 @@ from mpfl_sim.inputs.fields import Names
 from mpfl_sim.inputs.naming import Field, Naming
 from mpfl_sim.inputs.numbering import by_name, by_number
 from mpfl_sim.inputs.tables import Row
-from mpfl_sim.inputs.trace_times import read_date
+from mpfl_sim.inputs.trace_times import read_dates
 
 SPELL_FIELDS = {
     "player": Field(aliases=("player_id", "player_name", "id", "name", "client", "client_id", "device"), required=True),
@@ -105,17 +103,18 @@ def _players(table: Table, names: Sequence[str | None]) -> list[int]:
 def _times(table: Table, time_format: str | None) -> tuple[list[float], list[float]]:
     """The starts and the ends, in seconds of the run. Dates count from the earliest. The first row tells which."""
     first = table.rows[0].cells[table.places["start"]]
-    read: Callable[[str], float] | None = None
     if not time_format and _TIME_OF_DAY.fullmatch(first):
-        read = _time_of_day
-    elif time_format or _DATE.search(first):
-        read = _date_reader(time_format)
-    starts, ends = (list(map(float, table.values(key, read))) for key in ("start", "end"))
-    if (earliest := min(starts)) > _EPOCH_MS and not read:
+        return table.values("start", _time_of_day), table.values("end", _time_of_day)
+    if time_format or _DATE.search(first):
+        dates = read_dates(table, ["start", "end"], time_format)
+        starts, ends = dates[: len(table.rows)], dates[len(table.rows) :]
+    else:
+        starts, ends = (list(map(float, table.values(key))) for key in ("start", "end"))
+        if min(starts) < _EPOCH:
+            return starts, ends
+    if (earliest := min(starts)) > _EPOCH_MS:
         remedy = 'Give their unit, as in units = { start = "ms", end = "ms" }.'
         raise table.fault(table.rows[0], "start", f"the times are too large to be seconds. {remedy}")
-    if read is _time_of_day or (not read and earliest < _EPOCH):
-        return starts, ends
     table.notes.append("The times are dates, and the run begins at the earliest.")
     return [start - earliest for start in starts], [end - earliest for end in ends]
 
@@ -124,16 +123,3 @@ def _time_of_day(cell: str) -> float:
     if not (match := _TIME_OF_DAY.fullmatch(cell)):
         raise InputError(f'{quoted(cell)} is not a time of day, as the first row has. Write it as in "08:30".')
     return 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3] or 0)
-
-
-def _date_reader(time_format: str | None) -> Callable[[str], float]:
-    origins: list[datetime] = []
-
-    def read(cell: str) -> float:
-        date = read_date(cell, time_format)
-        origins[:] = origins or [date]
-        with suppress(TypeError):
-            return (date - origins[0]).total_seconds()
-        raise InputError("only some of the dates have a time zone. Give one to all, or to none.")
-
-    return read

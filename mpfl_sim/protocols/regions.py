@@ -41,6 +41,8 @@ class RegionalServer(Node):
         # After the first barrier its players hold the outside actions, and are sent only each other's.
         self._first = replies_of(self, setup, setup.in_step)
         self._later = self._first if setup.formed else Replies(setup, True, region.players)
+        if not setup.formed:
+            self._later.adopt([0.0] * self._server, self._later.versions)
         self._barrier = self._barriers = self._publications = 0
 
     def play(self) -> ProcessGenerator:

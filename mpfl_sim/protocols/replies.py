@@ -96,7 +96,7 @@ class Formed(Replies):
             return whole
         holds, self._seen[node] = self.holds(node, publication), publication
         if holds:
-            return whole and self._compressed(whole)
+            return self._compressed(whole)
         self._went_whole(node)
         return whole
 

@@ -9,7 +9,6 @@ import numpy as np
 from pydantic import PlainValidator, SkipValidation, model_validator
 
 from mpfl_sim.base.errors import InputError, at_key, name_players, printable, quoted, suggest
-from mpfl_sim.base.looping_rate import Trace
 from mpfl_sim.base.units import BitRate, Bytes, Seconds
 from mpfl_sim.inputs.fields import read_unit
 from mpfl_sim.inputs.naming import ByKey, NamesColumns
@@ -55,8 +54,8 @@ class TraceSpec(NamesColumns):
         PlainValidator(lambda value: value if value == "random" else Seconds.parse(value)),
     ] = Seconds(0)
 
-    def reading(self) -> TraceFile:
-        """`unit` is short for `units.rate`, and `time_unit` for `units.time`."""
+    def reading(self, link: str) -> TraceFile:
+        """As an "uplink" or a "downlink". `unit` is short for `units.rate`, and `time_unit` for `units.time`."""
         units = ByKey(self.naming.units)
         for short, key, kind in (("unit", "rate", BitRate), ("time_unit", "time", Seconds)):
             if (unit := getattr(self, short)) is not None:
@@ -64,10 +63,8 @@ class TraceSpec(NamesColumns):
                     if key in units:
                         raise InputError("units gives this too. Keep one of the two.")
                     units[key] = read_unit(unit, kind)
-        return read_trace(self.trace, TraceKeys(self.format, self.time_format, self.naming._replace(units=units)))
-
-    def read(self) -> Trace:
-        return self.reading().trace
+        keys = TraceKeys(self.format, self.time_format, self.naming._replace(units=units))
+        return read_trace(self.trace, keys)[link]
 
 
 def _per_player(read: Callable[[Any], float], traces: bool = False) -> Any:
@@ -76,7 +73,7 @@ def _per_player(read: Callable[[Any], float], traces: bool = False) -> Any:
             return read(value)
         if traces and "distribution" not in value:
             spec = TraceSpec.parse(value)
-            spec.read()
+            spec.reading("uplink")
             return spec
         return Distribution.read(value, read)
 

@@ -47,7 +47,7 @@ class Key:
                 self._traced.append(player)
         self._typical *= ENGINE_UNITS[name][0] * scale
         self._traces = {id(given[player]): given[player] for player in self._traced}
-        self._traces = {key: spec.read().scaled(scale) for key, spec in self._traces.items()}
+        self._traces = {key: spec.reading(name).trace.scaled(scale) for key, spec in self._traces.items()}
         self._typical[self._traced] = [self._traces[id(given[player])].mean for player in self._traced]
         self.varies = bool(self._drawn) or any(given[player].offset == "random" for player in self._traced)
 

@@ -155,7 +155,7 @@ def test_every_combination_works_or_is_refused_on_loading(algorithm, compression
             "trials": 1,
             "stop": {"rounds": 60},
         }
-        if (peers and sync != SYNCS[0]) or (algorithm == "fedavg" and (peers or compression != "none")):
+        if (peers and sync != SYNCS[0]) or (algorithm == "fedavg" and peers):
             with pytest.raises(mpfl_sim.InputError, match=r"has no server|needs a server|fedavg"):
                 mpfl_sim.load(scenario)
         else:

@@ -109,9 +109,9 @@ def test_only_the_sampled_players_download_and_compute():
     assert {len(set(players)) for players in invited.values()} == {2}
     assert len({frozenset(players) for players in invited.values()}) == 6
     times, errors, _, _ = plain_loop(sync, *timing, invited=invited)
-    assert tenths(result) == approx(times)
+    assert tenths(result) == approx([time - times[0] for time in times])  # round 0 is free
     assert list(result.history["error"]) == approx(errors)
-    assert (result.bytes_up, result.bytes_down) == ((4 + 40 * 2) * 16, 40 * 2 * 3 * 16)
+    assert (result.bytes_up, result.bytes_down) == (40 * 2 * 16, 40 * 2 * 3 * 16)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_only_the_sampled_players_download_and_compute():
     [
         ({"kind": "quorum", "count": 3}, {"kind": "barrier"}),
         ({"kind": "deadline", "deadline": "1 d"}, {"kind": "barrier"}),
-        ({"kind": "sample", "count": 3}, {"kind": "barrier"}),
+        ({"kind": "sample", "count": 3}, {"kind": "quorum", "count": 3, "concurrency": 3}),
         ({"kind": "quorum", "count": 1}, {"kind": "async"}),
     ],
 )

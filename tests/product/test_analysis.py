@@ -156,5 +156,5 @@ def test_study_fleet(run):
     table, text = run
     assert table["time_p50_s"].idxmax() == "wait"
     assert table.loc["deadline", "time_p95_s"] == approx(35 + 1)
-    assert table.loc["extra", "updates"] == 50 and table.loc["extra", "updates_dropped"] >= 15
+    assert table.loc["extra", "updates"] == approx(50) and table.loc["extra", "updates_dropped"] >= 15
     assert "thrown away" in text

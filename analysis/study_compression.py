@@ -7,6 +7,7 @@ from contest import conclude, draw, race
 SCENARIO = {
     "game": {"kind": "personalized", "players": 4, "dim": 20, "samples": 10, "coupling": 4.0},
     "players": {"step_time": "5 ms", "latency": "20 ms", "action_size": "400 kB"},
+    "compression": {"value_bits": 64},
     "stop": {"epsilon": 1e-6, "rounds": 20_000},
 }
 RATES = ("1 Mbit/s", "10 Mbit/s", "100 Mbit/s", "1 Gbit/s", "10 Gbit/s")

@@ -17,7 +17,7 @@ NAMES = {
 def run(small: bool = False) -> pd.DataFrame:
     fleet, rows = mpfl_sim.load("fleet"), {}
     for variant in NAMES:
-        scenario = mpfl_sim.load(fleet, fleet.variants[variant] | {"trials": 200})
+        scenario = mpfl_sim.load(fleet, fleet.variants[variant] | {"trials": 40})
         if small:
             less = {"trials": 20, "stop.rounds": scenario.stop.rounds // 30, "network.packet_check": False}
             scenario = mpfl_sim.load(scenario, less)

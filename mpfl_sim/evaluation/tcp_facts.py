@@ -40,7 +40,7 @@ def _slowdown(model: Model, result: Result) -> float | None:
     whole = ideal.peers or ideal.sync.in_lockstep(ideal.parties)
     most = max(
         _MOST_MESSAGES
-        // (2 * len(ideal.first.pairs) if whole and ideal.first.pairs else ideal.sync.places or ideal.parties),
+        // (2 * len(ideal.first.pairs) if whole and ideal.first.pairs else 4 * ideal.sync.places or ideal.parties),
         1,
     )
     if model.own_timelines:

@@ -1,6 +1,9 @@
 """Random timing: timelines are played in batches, anywhere, until the percentile of their times is steady."""
 
+import gc
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from mpfl_sim.base.notes import Note
@@ -23,12 +26,25 @@ _PRECISION, _BUDGET_S = 0.05, 20.0
 _BATCH_S, _MOST_IN_BATCH = 0.25, 25
 
 
+@contextmanager
+def _swept_up() -> Iterator[None]:
+    """A fleet's timeline is collected once, as it ends. Scanned while alive, it would age, and be freed far later."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    try:
+        yield
+    finally:
+        gc.collect(1)
+        gc.set_threshold(*thresholds)
+
+
 def _batch(trials: range, learnt: Learnt | None, task: str, model: Model, show: Show) -> list[Record] | Exception:
     """What a user's method turns out to be is an answer too, on which all timelines start again."""
     prediction = None if learnt else predict(model)
 
     def one(trial: int) -> Record:
-        return play(model, trial, prediction, learnt, [lambda run, piece: show(f"{task}Timeline {trial + 1:,}")])
+        with _swept_up() if model.deployment.sync.places and not model.game.runs_user_code else nullcontext():
+            return play(model, trial, prediction, learnt, [lambda run, piece: show(f"{task}Timeline {trial + 1:,}")])
 
     try:
         return list(map(one, trials))

@@ -66,18 +66,18 @@ class SharedQuadratic(QuadraticGame):
         own, offsets = game.stacked("own"), game.stacked("offset")
         own = own if game.antisymmetric else own + _coupling(game)
         self._own, self._offsets = own, offsets
-        self._means, self._mean_offsets = own.mean(axis=1), offsets.mean(axis=1)
-        self._mean = np.average(self._means, axis=0, weights=self.weights)
+        self.means, self.mean_offsets = own.mean(axis=1), offsets.mean(axis=1)
+        self._mean = np.average(self.means, axis=0, weights=self.weights)
         if is_singular(self._mean):
             raise InputError("the sum of the players' costs has no single minimiser. Use pearl-sgd.", "kind")
         self.costs = LazyList(self.players, self._cost)
-        offset = np.average(self._mean_offsets, axis=0, weights=self.weights)
+        offset = np.average(self.mean_offsets, axis=0, weights=self.weights)
         self.equilibrium = np.tile(np.linalg.solve(self._mean, -offset), self.players)
 
     def _cost(self, player: int) -> Cost:
-        own, mean = self._own[player], self._means[player, None]
+        own, mean = self._own[player], self.means[player, None]
         cost = Cost(own, own[:, :, :0], self._offsets[player])
-        cost.mean = Cost(mean, mean[:, :, :0], self._mean_offsets[player, None])  # found for all at once
+        cost.mean = Cost(mean, mean[:, :, :0], self.mean_offsets[player, None])  # found for all at once
         return cost
 
     @property
@@ -92,7 +92,7 @@ class SharedQuadratic(QuadraticGame):
         return self._mean
 
     def own_norm(self) -> float:
-        return float(np.linalg.norm(self._means, 2, axis=(1, 2)).max())
+        return float(np.linalg.norm(self.means, 2, axis=(1, 2)).max())
 
     def monotonicity(self) -> tuple[float, float | None]:
         values = np.linalg.eigvalsh((self._mean + self._mean.T) / 2)

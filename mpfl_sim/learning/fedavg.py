@@ -7,11 +7,13 @@ from pydantic import Field
 
 from mpfl_sim.base.errors import InputError
 from mpfl_sim.games.base import Constants, Game
-from mpfl_sim.games.shared import shared_model
+from mpfl_sim.games.shared import SharedQuadratic, shared_model
 from mpfl_sim.learning.algorithm import Algorithm
 from mpfl_sim.learning.learner import Improve, Sgd
 from mpfl_sim.learning.step_sizes import StepSize, Theory
 from mpfl_sim.spec import Positive
+
+_MOST_PACKED = 1000  # players
 
 
 class FedAvg(Algorithm):
@@ -37,6 +39,11 @@ class FedAvg(Algorithm):
 
     def learner(self, game: Game, player: int, sgd: Sgd, states: np.ndarray) -> Improve:
         """Its steps start from the model, and see nothing else."""
+        if isinstance(game, SharedQuadratic) and game.players > _MOST_PACKED and not sgd.noisy:
+            from mpfl_sim.learning import unpacked
+
+            matrix, offset = game.means[player], game.mean_offsets[player]
+            return lambda model, _, steps, step_size: unpacked.descend(matrix, offset, model, steps, step_size)
         descend, others = super().learner(game, player, sgd, states), game.players - 1
         if game.quadratic:
             return lambda model, _, steps, step_size: descend(model, np.empty((len(model), 0)), steps, step_size)

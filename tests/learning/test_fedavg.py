@@ -67,6 +67,11 @@ def test_a_barrier_averages_everyone(tables):
     assert "other-target" not in result.warning_codes
 
 
+def test_a_fleets_unpacked_steps_are_the_same(monkeypatch):
+    monkeypatch.setattr("mpfl_sim.learning.fedavg._MOST_PACKED", 0)
+    agrees(run(), averaged([range(N)] * 8))
+
+
 @pytest.mark.parametrize("more", [{}, {"extra": 2, "late": "drop"}])
 @pytest.mark.parametrize("server_step", [None, 0.5])
 def test_a_sample_averages_those_that_answered(more, server_step):

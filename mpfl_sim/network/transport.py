@@ -42,6 +42,11 @@ class Transport:
         """`conditions.capacities` has the new one."""
         raise NotImplementedError
 
+    @property
+    def work_s(self) -> float:
+        """What its packets have cost so far, in seconds of one core. It is counted, and never timed."""
+        return 0.0
+
     def glance(self) -> int:
         """Where `state` is costly: a number that is quick to find, and is the same whenever that is."""
         return 0

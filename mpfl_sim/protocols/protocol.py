@@ -13,6 +13,8 @@ from mpfl_sim.network.network import Network
 from mpfl_sim.protocols.node import Node, Player
 from mpfl_sim.protocols.schedules.base import Schedule
 
+Cycle = tuple[float, float, float, float]  # the seconds of latency, transfer, compute and overhead
+
 
 class Region(NamedTuple):
     node: int  # of its regional server
@@ -29,6 +31,7 @@ class Setup:
     rounds: int
     layout: Layout
     step_times: Column[Setting]
+    overheads: Column[Setting]
     step_count: Callable[[int, int, float], int]
     action_sizes: Column[Setting]
     compressed: Callable[[float], float] | None  # the bytes that compression leaves of so many
@@ -93,15 +96,15 @@ class Protocol:
         self.futile = False  # whether it was finished because all work is lost before it is done
         self.last_event_at = 0.0  # until then, a scripted event may revive a run that has stopped
 
-    def close_round(self, closer: int, cycle: tuple[float, float, float], server: float = 0, idle: float = 0) -> None:
+    def close_round(self, closer: int, cycle: Cycle, server: float = 0, idle: float = 0) -> None:
         """Count a round.
 
-        Its time goes to the `server`, to `idle` waiting, and then to the latency, transfer and compute in the
-        last `cycle` of the player that closed it.
+        Its time goes to the `server`, to `idle` waiting, and then to the parts of the last `cycle` of the
+        player that closed it. Its overhead counts as waiting.
         """
-        now, (latency, transfer, compute) = self.clock.now, cycle
+        now, (latency, transfer, compute, overhead) = self.clock.now, cycle
         held, total = max(now - self.round_at - server - idle, 0.0), latency + transfer + compute
-        scale = held / total if total > held else 1.0
+        scale = held / (total + overhead) if total + overhead > held else 1.0
         parts = latency * scale, transfer * scale, compute * scale, server, idle + held - total * scale
         self.round += 1
         self.round_at = now
@@ -112,7 +115,7 @@ class Protocol:
 
     def close_idle_round(self, server: float = 0) -> None:
         """One that nobody was waited for."""
-        self.close_round(0, (0.0, 0.0, 0.0), server, self.clock.now - self.round_at - server)
+        self.close_round(0, (0.0, 0.0, 0.0, 0.0), server, self.clock.now - self.round_at - server)
 
     def set_online(self, player: int, online: bool) -> None:
         if online:

@@ -121,7 +121,9 @@ class Deployment:
             eventful=bool(self.events),
             one_at_a_time=True,
             in_order=self.sync.overlaps,
-            restarts=network.restart_after_idle,
+            restarts=network.restart_after_idle and not network.control.rate_based,
+            control=network.control,
+            streams=network.streams,
             seed_and_trial=(self.seed, trial),
         )
         return Setup(
@@ -130,6 +132,7 @@ class Deployment:
             workload.rounds,
             layout,
             step_times=columns["step_time"],
+            overheads=columns["overhead"],
             step_count=workload.step_count,
             action_sizes=columns["action_size"],
             compressed=workload.compressed,

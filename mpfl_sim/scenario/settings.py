@@ -16,6 +16,7 @@ from mpfl_sim.spec import MAX_LOSS
 # For each key: the factor to the engine's unit, and the range that a random draw is kept in.
 ENGINE_UNITS = {
     "step_time": (1, 0, inf),
+    "overhead": (1, 0, inf),
     "latency": (1, 0, inf),
     "uplink": (1 / 8, 1e-3, inf),
     "downlink": (1 / 8, 1e-3, inf),

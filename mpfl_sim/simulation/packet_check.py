@@ -62,6 +62,7 @@ def _key(deployment: Deployment) -> Hashable:
     scenario, core = deployment.scenario, deployment.core
     tables = {key: table for key, table in scenario if key not in _UNTIMED}
     tables |= {"events": deployment.events, "algorithm": scenario.algorithm.model_copy(update={"step_size": None})}
+    tables["network"] = deployment.network  # which an upgrade may have changed
     links = repr(core.backbone.hops) if isinstance(core, RoutedCore) else tuple(core.capacities)
     changes = links, tuple(deployment.factors.items()), deployment.packet_budget
     return fingerprint(tables), tuple(deployment.workload.game.dims), _horizon(deployment), *changes

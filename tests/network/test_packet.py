@@ -14,6 +14,7 @@ import mpfl_sim
 from mpfl_sim.base.files import InputFile
 from mpfl_sim.base.timeline import Recorder, Timeline
 from mpfl_sim.network.clock import Clock
+from mpfl_sim.network.controls import CONTROLS
 from mpfl_sim.network.network import Network
 from mpfl_sim.report.contents import KINDS
 from mpfl_sim.scenario.deployment import Deployment
@@ -90,7 +91,7 @@ def test_a_timeout_in_a_crowded_interface_is_undone():
     for player in range(60):
         network.send(network.channel(60, player, arrived.append), 20 * SEGMENT, None)
     clock.run()
-    senders = clock.packet_engine.net.senders[:120:2]
+    senders = network.transport.engine.net.senders[:120:2]
     assert len(arrived) == 60 and senders["transmissions"].max() <= 21 and senders["cwnd"].min() >= 10
 
 
@@ -114,7 +115,7 @@ def test_trains_take_the_time_of_their_packets_for_less_work():
             clock.call_at(number * 1e8 / rate, lambda _: network.send(channel, 60_000 * SEGMENT, None))
         clock.run()
         assert arrivals[1] - 1e8 / rate == approx(0.005 + 60_000 * PACKET / rate + PACKET / (2 * rate), rel=2e-6)
-        return clock.packet_engine.work_s
+        return network.transport.engine.work_s
 
     assert play(125e6) < play(12.5e6) / 4
 
@@ -201,7 +202,7 @@ def test_a_lost_acknowledgement_does_not_lengthen_the_round_trip():
     for number in range(60):
         clock.call_at(1000 * number, lambda _: network.send(channel, 100, None))
     clock.run()
-    assert clock.packet_engine.net.senders["srtt"][0] == approx(0.1)
+    assert network.transport.engine.net.senders["srtt"][0] == approx(0.1)
 
 
 @pytest.mark.parametrize(
@@ -277,6 +278,8 @@ def networks(draw, protocols=PROTOCOLS[:1]):
     players |= {"action_size": each(st.integers(1, 200_000).map("{} B".format))}
     network = {"transport": "packet", "loss": draw(st.sampled_from([0, 0, 0.01, 0.2]))}
     network |= {"window": draw(st.sampled_from([None, "unlimited", "2 kB", "30 kB"]))}
+    network |= {"congestion_control": draw(st.sampled_from(list(CONTROLS)))}
+    network |= {"streams": draw(st.sampled_from([1, 1, 2, 7, 64]))}
     tables = {"game": {"kind": "cournot", "players": COUNT}, "trials": 1, "seed": draw(st.integers(0, 99))}
     tables |= draw(st.sampled_from(protocols)) | {"players": players, "network": network, "stop": {"rounds": 3}}
     if "peers" not in tables:
@@ -305,12 +308,12 @@ def test_every_byte_arrives_once_and_in_order(tables, sends):
     for item in enumerate(sends):
         clock.call_at(item[1][0], send, item)
     clock.run()
-    tables = clock.packet_engine.net
+    tables = network.transport.engine.net
     for back, ends in enumerate([(0, COUNT), (COUNT, 0)]):
         assert [(message.content, message.bytes) for message in arrived[back]] == sent[back]
-        receiver = tables.receivers[network.transport.flows[ends].number]
-        segments = sum(max(np.ceil(size / SEGMENT), 1) for _, size in sent[back])
-        assert receiver["rcv_nxt"] == receiver["delivered"] == segments
+        flows = network.transport.flows[ends].flows
+        segments = sum(max(np.ceil(size / len(flows) / SEGMENT), 1) for _, size in sent[back])
+        assert {*tables.receivers["rcv_nxt"][flows], *tables.receivers["delivered"][flows]} == {segments}
     assert not tables.senders["below"].any() and not tables.links["queued"].any()
     assert list(tables.pools["free"]) == [len(tables.packets), len(tables.segments), len(tables.messages)]
 

@@ -27,7 +27,7 @@ def figure(name, key="time_to_epsilon_s"):
     return {variant: summary(name, variant)[key] for variant in load(name).variants}
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name != "fleet"])  # which its study runs
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in ("fleet", "hospitals")])  # which have no ε
 def test_it_and_its_variants_reach_epsilon_without_a_warning(name):
     for found in (summary(name), *(summary(name, variant) for variant in load(name).variants)):
         assert (found["outcome"], found["warnings"]) == ("reached", [])
@@ -68,6 +68,16 @@ def test_not_waiting_for_stragglers_pays():
 def test_relay_takes_the_servers_rounds_in_less_time():
     rounds, times = figure("serverless", "rounds_to_epsilon"), figure("serverless")
     assert rounds["relay"] == rounds["server"] and times["relay"] < times["server"]
+
+
+def test_the_hospitals_gain_by_bbr_under_loss():
+    def hours(variant, loss):
+        changes = load("hospitals").variants[variant] | {"network.loss": loss, "network.packet_check": False}
+        return simulate(load("hospitals", changes)).time_to_finish_s / 3600
+
+    # Mumbai takes 25 s for its steps and 33.2 s each way, and the server 3 s.
+    assert hours("8-streams", 0) == pytest.approx(100 * 94.4 / 3600, rel=0.03)
+    assert hours("bbr", 1e-4) < hours("stock", 1e-4) / 3
 
 
 def test_compression_pays_on_the_thin_link():

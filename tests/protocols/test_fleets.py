@@ -209,7 +209,12 @@ def test_the_timeline_keeps_its_promises(sync, players, abandon, transport, aggr
         "algorithm": {"step_size": 0.1},
         "sync": sync,
         "server": {"downlink": "20 kB/s", "aggregate_time": aggregate},
-        "players": {"step_time": [f"{0.25 * own[2]} s" for own in players], "latency": "125 ms", "action_size": "2 kB"},
+        "players": {
+            "step_time": [f"{0.25 * own[2]} s" for own in players],
+            "latency": "125 ms",
+            "overhead": aggregate,
+            "action_size": "2 kB",
+        },
         "network": {"transport": transport, "packet_check": False},
         "events": [table(spells, period=f"{PERIOD} s", abandon=abandon)],
         "stop": {"rounds": 12},

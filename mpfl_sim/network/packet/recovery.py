@@ -1,19 +1,19 @@
 """A sender's answer to an acknowledgement or a timeout: what it learns, and what becomes of its window.
 
 Recovery is by proportional rate reduction (RFC 6937). One that was needless is undone (RFC 3522 and RFC 4015).
+A rate-based congestion control hears of both, and sets the window itself.
 """
 
 import numpy as np
 
 from mpfl_sim.base.compiled import part
-from mpfl_sim.network.packet import cubic
+from mpfl_sim.network.packet import congestion
 from mpfl_sim.network.packet.bursts import size_bursts
+from mpfl_sim.network.packet.fields import Record
 from mpfl_sim.network.packet.scoreboard import detect_losses, mark_acked, mark_oldest_lost, unmark_losses
-from mpfl_sim.network.packet.tables import NONE, Record, give_back
+from mpfl_sim.network.packet.tables import CA_LOSS, CA_OPEN, CA_RECOVERY, NONE, give_back
 from mpfl_sim.network.packet.timeouts import sample_rtt, set_rto
 from mpfl_sim.network.packet.usage import current_ssthresh, may_grow
-
-CA_OPEN, CA_RECOVERY, CA_LOSS = range(3)  # a sender's `state`
 
 
 @part
@@ -29,6 +29,7 @@ def _take_sacks(sender: Record, receiver: Record, segments: np.ndarray, count: i
         receiver.first_arrived = segment.next_arrived
         sender.delivered += 1
         mark_acked(sender, segments, segment, now)
+        congestion.on_delivered(sender, segment)
         first_rtt, last_rtt = (np.inf, np.inf) if segment.resent else (first_rtt, now - segment.sent)
     return first_rtt, last_rtt
 
@@ -57,7 +58,7 @@ def _begin_reduction(sender: Record) -> None:
     sender.prior_cwnd, sender.prior_ssthresh = sender.cwnd, current_ssthresh(sender)
     sender.prr_delivered = sender.prr_out = 0
     sender.retrans_stamp = np.inf
-    cubic.back_off(sender)
+    congestion.on_loss(sender)
 
 
 @part
@@ -85,7 +86,7 @@ def find_losses(sender: Record, segments: np.ndarray, now: float) -> float:
 def reordering_over(sender: Record, segments: np.ndarray, now: float) -> float:
     healthy = sender.state == CA_OPEN
     again = find_losses(sender, segments, now)
-    if healthy and sender.state == CA_RECOVERY:
+    if healthy and sender.state == CA_RECOVERY and not sender.rate_based:
         _reduce(sender, np.int64(1), np.False_)
     return again
 
@@ -98,8 +99,8 @@ def judge_probe(sender: Record, duplicate: bool) -> None:
     if duplicate or not sender.tlp_retrans:
         sender.tlp_high_seq = 0
     elif sender.snd_una > sender.tlp_high_seq:
-        cubic.back_off(sender)
-        sender.cwnd, sender.tlp_high_seq = sender.ssthresh, 0
+        congestion.on_loss(sender)
+        sender.cwnd, sender.tlp_high_seq = sender.cwnd if sender.rate_based else sender.ssthresh, 0
 
 
 @part
@@ -107,7 +108,7 @@ def acknowledge(
     sender: Record, receiver: Record, segments: np.ndarray, pool: Record, packet: Record, now: float
 ) -> float:
     """Take in an acknowledgement that tells of new segments. Return when to look for losses again."""
-    delivered, snd_una = packet.delivered - sender.delivered, sender.snd_una
+    delivered, snd_una, in_flight = packet.delivered - sender.delivered, sender.snd_una, sender.in_flight
     first_rtt, last_rtt = _take_sacks(sender, receiver, segments, packet.delivered, now)
     needless = _release(sender, segments, pool)
     advanced = sender.snd_una > snd_una
@@ -115,25 +116,30 @@ def acknowledge(
         sample_rtt(sender, first_rtt if first_rtt < np.inf else now - packet.echo)
     if last_rtt < np.inf:
         sender.min_rtt = min(sender.min_rtt, last_rtt)
-        cubic.sample_delay(sender, last_rtt, now)
+        congestion.on_rtt(sender, last_rtt, now)
     judge_probe(sender, packet.duplicate)
 
     if sender.state != CA_OPEN and needless:
         unmark_losses(sender, segments)
-        sender.cwnd = max(sender.cwnd, sender.prior_cwnd)
-        sender.ssthresh = max(sender.ssthresh, sender.prior_ssthresh)
+        congestion.on_undo(sender)
+        if not sender.rate_based:
+            sender.cwnd = max(sender.cwnd, sender.prior_cwnd)
+            sender.ssthresh = max(sender.ssthresh, sender.prior_ssthresh)
         sender.state = CA_OPEN
     elif sender.state != CA_OPEN and sender.snd_una >= sender.high_seq:
-        if sender.state == CA_RECOVERY:
+        if sender.state == CA_RECOVERY and not sender.rate_based:
             sender.cwnd, sender.cwnd_stamp = sender.ssthresh, now
         sender.state = CA_OPEN
 
     lost = sender.lost
     again = find_losses(sender, segments, now)
+    if sender.rate_based:
+        congestion.on_ack(sender, delivered, sender.lost - lost, in_flight, now)
+        return again
     if sender.state == CA_RECOVERY:
         _reduce(sender, delivered, advanced and sender.lost == lost)
     elif advanced and may_grow(sender):
-        cubic.grow(sender, delivered, now)
+        congestion.grow(sender, delivered, now)
         sender.cwnd_stamp = now
     size_bursts(sender)
     return again
@@ -146,8 +152,8 @@ def time_out(sender: Record, segments: np.ndarray, now: float) -> None:
         _begin_reduction(sender)
     while sender.in_flight:
         mark_oldest_lost(sender, segments)
-    cubic.forget(sender, now)
+    congestion.on_timeout(sender, now)
     sender.state, sender.high_seq, sender.tlp_high_seq = CA_LOSS, sender.snd_nxt, 0
-    sender.cwnd, sender.cwnd_cnt, sender.cwnd_stamp = 1, 0, now
+    sender.cwnd, sender.cwnd_stamp = 1, now
     sender.backoffs += 1
     set_rto(sender)

@@ -104,7 +104,7 @@ def test_bytes_and_seconds_add_up(scenario):
     scenario = mpfl_sim.load(scenario | {"game": {"kind": "cournot", "players": COUNT}})
     result, entries = (
         mpfl_sim.simulate(scenario),
-        np.concatenate([part.entries for part in Timing((model := Model.of(scenario)).deployment, 0, model.stop.time)]),
+        np.concatenate([part.entries for part in Timing(Model.of(scenario).deployment, 0, scenario.stop.time)]),
     )
     sent = entries["size"][entries["kind"] == SENT].sum()
     assert result.bytes_total + result.bytes_in_flight + result.bytes_dropped == approx(sent)

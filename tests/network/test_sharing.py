@@ -72,7 +72,7 @@ def solver_finishes(make, flows, capacities, changes):
 
 
 def hub(clock, capacities, done):
-    return Hub(clock, SimpleNamespace(capacities=capacities, traces={}, access=[]), 0, done)
+    return Hub(clock, SimpleNamespace(capacities=capacities, traces={}, layout=SimpleNamespace(traces={})), 0, done)
 
 
 def random_case(seed, star, ties):

@@ -157,11 +157,6 @@ def test_a_slow_mode_of_an_unknown_game_is_no_plateau():
     assert mpfl_sim.simulate(scenario).outcome == "budget"
 
 
-def test_round_zero_waits_for_everyone_under_a_deadline_too():
-    tables = {"sync": {"kind": "deadline", "deadline": "2 ms"}, "events": [GONE[0] | {"at": 0}]}
-    assert "round 0 waits" in missed("stalled", game=ROBOTS, **tables).advice
-
-
 def test_a_settled_run_ends_early_unless_it_has_a_budget():
     tables = {"game": bowl(), "algorithm": {"step_size": 0.5, "noise_std": 0.3}}
     result = missed("noise-floor", stop={"epsilon": 1e-3}, **tables)

@@ -35,7 +35,7 @@ class Peers(Protocol):
         self.behind = set(range(len(self.ahead)))  # those for whom the next one waits
 
     def start(self, players: Sequence[Player], targets: Iterable[Iterable[int]]) -> None:
-        self.players = self.nodes = players
+        self.players, self.nodes = players, list(players)
         for player, others in zip(players, targets, strict=True):
             for other in others:
                 player.connect(players[other])
@@ -63,6 +63,7 @@ class Peer(Player):
         self.protocol, self.setup = protocol, protocol.setup
         work = self.setup.step_times[index], self.setup.overheads[index], self.setup.step_count
         super().__init__(protocol.network, index, *work)
+        self.work = self.setup.work
         self._awaited = 0
         self._early: defaultdict[int, list[Message]] = defaultdict(list)
         self._journey = (0.0, 0.0)  # the latency and transfer time of the message last waited for

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from mpfl_sim.base.errors import counted, name_players
 from mpfl_sim.base.units import short
+from mpfl_sim.protocols.comings import Availability
 from mpfl_sim.scenario.schema import MAX_ROUNDS
 from mpfl_sim.simulation.engine import Run
 from mpfl_sim.simulation.forecasting import remedy, stable_under_a_barrier
@@ -82,16 +83,22 @@ def _absence(run: Run) -> str | None:
 
 def _stall(run: Run) -> str:
     scenario, absence, other_way = run.model.scenario, _absence(run), ""
+    if run.timing.protocol.futile:
+        return "Players go offline before they can finish an update. Lower local_steps, or set abandon = false."
     if not absence:
         return "Nothing more can happen: the schedule waits for players that it has not invited. Change sync.kind."
     if run.ledger.totals["round"] < 0:
-        other_way = ", or let it begin later: round 0 waits for everyone, under any schedule"
+        other_way = ", or let it begin later: under this schedule, round 0 waits for everyone"
+    elif scenario.sync.places and not (scenario.regions or run.model.deployment.abandons) and _parties_left(run):
+        other_way = ", or free their places with abandon = true"
     elif not scenario.peers and (left := _parties_left(run)):
         change = 'sync.kind = "deadline" and a sync.deadline'
         change = f"sync.count = {left}" if scenario.sync.least() > left else change
         other_way = f", or carry on without them{' and their regions' if scenario.regions else ''} with {change}"
         other_way += ". Their last actions then stand, which may hold the error above ε"
-    return f"Nothing more can happen: {absence}. Give the event an end (until){other_way}."
+    tabled = any(isinstance(event, Availability) for event in scenario.events)
+    cure = "Give the table more spells or a period" if tabled else "Give the event an end (until)"
+    return f"Nothing more can happen: {absence}. {cure}{other_way}."
 
 
 def _smaller_step(run: Run) -> str:
@@ -108,6 +115,8 @@ def _instability(run: Run) -> str:
     scenario, causes, cures = model.scenario, [], []
     if model.learning.own_method:
         return f"{_smaller_step(run)}, or check the method."
+    if step := getattr(scenario.algorithm, "server_step", None):
+        return f"{_smaller_step(run)}, or lower algorithm.server_step from {step:g}: stale changes need a small one."
     if _repels(run) and not remedy(model):
         return _REPELS
     if scenario.peers and scenario.peers.protocol == "gossip":
@@ -134,13 +143,28 @@ def _instability(run: Run) -> str:
     return f"{' or '.join(causes)} makes this step unstable, which it otherwise is not. {_smaller_step(run)}{cure}."
 
 
+def _off_target(run: Run) -> str:
+    """What holds a shared model away from its target, and the cures."""
+    model, deployment, found = run.model, run.model.deployment, {}
+    if max(model.local_steps) > 1:
+        found["FedAvg's drift"] = "lower local_steps"
+    if model.learning.noisy:
+        found["gradient noise"] = "lower step_size"
+    if not deployment.sync.in_lockstep(deployment.parties):
+        found["rounds that leave players out"] = "lower algorithm.server_step"
+    if any(region.rounds > 1 for region in deployment.regions):
+        found["the regions' own rounds"] = "lower those"
+    if deployment.workload.compressed:
+        found["what compression leaves out of each change"] = "compress less"
+    return f"{', with '.join(found)}. {', or '.join(found.values()).capitalize()}"
+
+
 def _floor(run: Run, level: float) -> Verdict:
     model, at = run.model, f"The error settled at {short(level)}"
     if absence := _absence(run):
         return Verdict("plateau", f"{at} because {absence}. End that event with until, or raise ε above that.", level)
     if model.drifts:
-        cause = "FedAvg's drift, with gradient noise" if model.learning.noisy else "FedAvg's drift"
-        return Verdict("plateau", f"{at} because of {cause}. Lower local_steps.", level)
+        return Verdict("plateau", f"{at} because of {_off_target(run)}.", level)
     if level < ROUND_OFF * model.learning.start_error:
         return Verdict("plateau", f"{at}, which is the limit of floating point. Raise ε above that.", level)
     if model.learning.own_method:

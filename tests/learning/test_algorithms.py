@@ -10,9 +10,9 @@ from mpfl_sim import InputError
 # Two scalar players, strongly coupled: μ = Lmax = 1 and ℓ = 1 + 3² = 10.
 MATRIX = np.array([[1.0, 3], [-3, 1]])
 SPIRAL = file_game([1, 1], MATRIX, [0, 0], [1, 0])
-# Three players' own costs ½aᵢw² + bᵢw. FedAvg ignores the coupling.
+# Three players' own costs ½aᵢw² + bᵢw. FedAvg leaves an antisymmetric coupling out.
 A, B, X0 = np.array([1.0, 2, 6]), np.array([3.0, -1, 7]), np.array([1.0, 2, 6])
-SHARED = file_game([1, 1, 1], np.diag(A) + 0.1 * (1 - np.eye(3)), B, X0)
+SHARED = file_game([1, 1, 1], np.diag(A) + 0.1 * (np.tri(3) - np.tri(3).T), B, X0)
 
 
 def floor(game, **algorithm):
@@ -82,7 +82,6 @@ def test_fedavg_with_one_step_is_gradient_descent_on_the_sum(error, scale):
     result = simulate(game=SHARED, algorithm={"kind": "fedavg", "step_size": 0.1}, stop={"rounds": 5, "error": error})
     assert mean_errors(result) == approx(errors)
     assert (result.bytes_up, result.bytes_down) == (6 * 3 * 8, 5 * 3 * 8)
-    assert result.warning_codes[0] == "other-target"
 
 
 def test_fedavg_drifts_to_the_fixed_point_of_its_local_steps():

@@ -104,7 +104,7 @@ def test_bytes_and_seconds_add_up(scenario):
     scenario = mpfl_sim.load(scenario | {"game": {"kind": "cournot", "players": COUNT}})
     result, entries = (
         mpfl_sim.simulate(scenario),
-        np.concatenate([part.entries for part in Timing.of(Model.of(scenario))]),
+        np.concatenate([part.entries for part in Timing(Model.of(scenario).deployment, 0, scenario.stop.time)]),
     )
     sent = entries["size"][entries["kind"] == SENT].sum()
     assert result.bytes_total + result.bytes_in_flight + result.bytes_dropped == approx(sent)
@@ -155,7 +155,7 @@ def test_every_combination_works_or_is_refused_on_loading(algorithm, compression
             "trials": 1,
             "stop": {"rounds": 60},
         }
-        if (peers and sync != SYNCS[0]) or (algorithm == "fedavg" and (peers or compression != "none")):
+        if (peers and sync != SYNCS[0]) or (algorithm == "fedavg" and peers):
             with pytest.raises(mpfl_sim.InputError, match=r"has no server|needs a server|fedavg"):
                 mpfl_sim.load(scenario)
         else:

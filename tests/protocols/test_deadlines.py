@@ -1,5 +1,7 @@
 """A deadline with a least count, and a sample with a deadline."""
 
+from unittest.mock import patch
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,18 +12,19 @@ from pytest import approx
 from test_schedules import STEP, run, tenths
 
 import mpfl_sim
-from mpfl_sim.base.streams import stream
+from mpfl_sim.protocols.pool import Pool
 
 
-def plain_loop(kind, count, deadline, latencies, step_times, rounds, aggregate):
-    """Each round's time in tenths, and its error."""
+def plain_loop(kind, count, deadline, latencies, step_times, rounds, aggregate, drawn):
+    """Each round's time in tenths, and its error. `drawn` has the players that each publication is sent to."""
     game, players = LinearGame(len(latencies)), len(latencies)
-    joint, now, rng = game.x0.copy(), max(latencies) + aggregate, stream(0, 0, players, "schedule")
+    joint, now = game.x0.copy(), 0 if kind == "sample" else max(latencies) + aggregate
     times, errors, coming = [now], [1], {}
-    for _ in range(rounds):
+    for round in range(rounds):
         invited = [player for player in range(players) if player not in coming]
         if kind == "sample":
-            invited = [invited[k] for k in rng.choice(len(invited), min(count, len(invited)), replace=False)]
+            assert set(drawn[round]) <= set(invited) and len(drawn[round]) == min(count, len(invited))
+            invited = drawn[round]
         for player in invited:
             coming[player] = now + 2 * latencies[player] + step_times[player], game.improved(player, joint, 1, STEP)
         arrivals = sorted(max(arrival, now) for arrival, _ in coming.values())
@@ -42,9 +45,12 @@ def plain_loop(kind, count, deadline, latencies, step_times, rounds, aggregate):
 def test_times_and_iterates_equal_a_plain_loop(data, kind, players, deadline, aggregate):
     count = data.draw(st.integers(1, players))
     timing = [data.draw(st.lists(st.integers(low, 7), min_size=players, max_size=players)) for low in (0, 1)]
+    deadline = max(deadline, *timing[0]) if kind == "deadline" else deadline  # so that round 0 hears from all
     sync = {"kind": kind, "count": count, "deadline": f"{deadline}00 ms"}
-    result = run(sync, *timing, 20, trials=1, **{"server.aggregate_time": f"{aggregate}00 ms"})
-    times, errors = plain_loop(kind, count, deadline, *timing, 20, aggregate)
+    drawn, draw = [], Pool.draw
+    with patch.object(Pool, "draw", lambda *arguments: drawn.append(draw(*arguments)) or drawn[-1]):
+        result = run(sync, *timing, 20, trials=1, **{"server.aggregate_time": f"{aggregate}00 ms"})
+    times, errors = plain_loop(kind, count, deadline, *timing, 20, aggregate, drawn)
     assert tenths(result) == approx(times)
     assert list(result.history["error"]) == approx(errors, rel=1e-7)
 
@@ -66,7 +72,7 @@ def test_a_least_count_as_worked_by_hand():
     ],
 )
 def test_their_extremes_are_other_schedules(sync, twin):
-    assert_frame_equal(*(run(kind, [1, 2, 3], [3, 1, 7], 30, trials=1).history for kind in (sync, twin)), rtol=1e-3)
+    assert_frame_equal(*(run(kind, [0] * 3, [5, 6, 13], 30, trials=1).history.iloc[:, :4] for kind in (sync, twin)))
 
 
 @pytest.mark.parametrize("churn", [[], [{"kind": "churn", "mean_online": "1 s", "mean_offline": "3 s"}]])

@@ -191,7 +191,6 @@ def test_a_stored_run_shows_its_regions(tmp_path):
         ({"regions[0].rounds": 0}, r"regions\[0\].rounds"),
         ({"sync": {"kind": "quorum", "count": 3}}, "sync.count: a region counts as one"),
         ({"peers.graph": "ring"}, "regions: .* has none"),
-        ({"algorithm.kind": "fedavg"}, "algorithm.kind: a regional server"),
         ({"events": [{"kind": "access-change", "player": "region 1", "at": 0, "latency": 0}]}, "no region 1"),
     ],
 )

@@ -41,7 +41,7 @@ CASES = {
     "floor, no forecast": (MINIBATCH | {"sync.kind": "async", "stop.epsilon": 3e-3}, 'set it to "tuned"', TUNED),
     "stall, end it": (GONE, "Give the event an end", RETURNS),
     "stall, carry on": (GONE, 'sync.kind = "deadline" and a sync.deadline', DEADLINE),
-    "stall at the start": (GONE | DEADLINE | {"events[0].at": 0}, "let it begin later", {"events[0].at": "10 s"}),
+    "stall at the start": (GONE | {"events[0].at": 0}, "let it begin later", {"events[0].at": "10 s"}),
     "plateau, end it": (GONE | DEADLINE, "End that event with until", RETURNS),
     "plateau, raise ε": (GONE | DEADLINE, "raise ε above that", {"stop.epsilon": 0.9}),
     "round-off": ({"game.dim": 3, "stop.epsilon": 1e-60}, "Raise ε above that", {"stop.epsilon": 1e-25}),

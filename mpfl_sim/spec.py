@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidat
 
 from mpfl_sim.base.errors import InputError, UnknownKey, at_key, printable, quoted, suggest
 from mpfl_sim.base.files import InputFile, expanded
+from mpfl_sim.base.plugins import is_game
 from mpfl_sim.base.units import BitRate, Bytes, Quantity, Seconds, short
 
 T = TypeVar("T")
@@ -126,7 +127,7 @@ class Family(Spec):
 
 def is_list(value: Any) -> bool:
     """A game from Python may be a named tuple, and is no list."""
-    return isinstance(value, list | tuple | range) and not hasattr(value, "gradient")
+    return isinstance(value, list | tuple | range) and not is_game(value)
 
 
 def to_document(value: Any, file: Callable[[InputFile], Any], only_given: bool = False) -> Any:
@@ -175,7 +176,7 @@ def for_each(value: T | tuple[T, ...], players: int, key: str) -> tuple[T, ...]:
 def read_count(value: Any) -> int:
     count = _whole(value)
     if isinstance(count, bool) or not isinstance(count, int) or count < 1:
-        quotes = ", without quotes" * isinstance(value, str)
+        quotes = ", without quotes" if isinstance(value, str) else ""
         raise InputError(f"{quoted(value)} is not allowed. Give a whole number of 1 or more{quotes}.")
     return count
 

@@ -40,12 +40,16 @@ def use_plugins(plugins: Iterable[Plugin]) -> None:
         _IN_USE[plugin] = module
 
 
+def is_game(value: Any) -> bool:
+    return hasattr(value, "gradient") or hasattr(value, "gradient_at")
+
+
 def find_game(name: str) -> Any:
     if not _IN_USE:
         raise InputError(f"{quoted(name)} is a name in a Python file. Pass that file with --plugin FILE.py.")
     names = {key: value for module in _IN_USE.values() for key, value in vars(module).items()}
     if name not in names:
-        games = [key for key, value in names.items() if hasattr(value, "gradient") and type(value) is not ModuleType]
+        games = [key for key, value in names.items() if is_game(value) and type(value) is not ModuleType]
         remedy = suggest(name, games) if games else "Define it there, with `dims`, `x0` and `gradient`."
         raise InputError(f"no plugin defines {quoted(name)}. {remedy}")
     return names[name]

@@ -1,6 +1,6 @@
 """What every game offers, and the keys that every `[game]` table has."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
@@ -15,11 +15,13 @@ from mpfl_sim.games.measures import Distance, Measure, Residual
 from mpfl_sim.spec import Count, Family, Index, Positive
 
 if TYPE_CHECKING:
+    from mpfl_sim.games.data import DataGame
     from mpfl_sim.games.quadratic import QuadraticGame
 
 MAX_PLAYERS = 100_000
 MAX_GAME_BYTES = 1 << 30
 
+Gradient = Callable[[np.ndarray, np.random.Generator | None], np.ndarray]  # from an action and a generator
 PlayerCount = Annotated[Count, Field(le=MAX_PLAYERS)]
 
 
@@ -30,6 +32,9 @@ class Constants:
     mu: float | None
     ell: float | None
     l_max: float | None
+    # Where best responses are known to converge: how fast a minibatch's gradient changes, and how hard the others pull.
+    slope: float | None = None
+    pull: float | None = None
 
     def require(self, purpose: str) -> tuple[float, float, float]:
         if self.mu is not None and self.mu <= 0:
@@ -51,10 +56,13 @@ class Constants:
 class Game:
     """One instance. Actions are arrays with a row for each trial."""
 
-    samples = 1
+    samples = 1  # of the player that has most
+    names: Sequence[str] | None = None  # of the players
     # Whether each cost depends on the others only through their sum, which then serves as the view.
     summed = False
     solved = True  # whether `equilibrium` is known
+    solution = "the equilibrium"  # what people call it
+    unsolved = "the game has no `equilibrium` to measure from. Give it one"  # why not, and the remedy
     # Whether its gradient has noise besides that of minibatches, and whether it can also be had without.
     stochastic, has_exact = False, True
     exact_cost: float | None = None  # of an exact gradient, in step times, where the samples do not say
@@ -62,6 +70,9 @@ class Game:
     constrained = has_costs = runs_user_code = False
     # By their names in `stop.error`.
     measures: Mapping[str, type[Measure]] = {"relative": Distance, "absolute": Distance, "residual": Residual}
+    metric_names: tuple[str, ...] = ()  # each is a column of `metrics`, and of a run's history
+    warnings: tuple[Note, ...] = ()
+    file_notes: Mapping[str, list[str]] = {}  # on how each of its files was read
 
     def __init__(self, dims: list[int], start: np.ndarray) -> None:
         self.dims, self.players, self.start = dims, len(dims), start
@@ -72,6 +83,11 @@ class Game:
     @property
     def quadratic(self) -> "QuadraticGame | None":
         """Itself, if its costs are quadratic, so that closed forms and the compiled steps apply."""
+        return None
+
+    @property
+    def on_rows(self) -> "DataGame | None":
+        """Itself, if its costs are losses on rows of data, which have compiled steps of their own."""
         return None
 
     @property
@@ -86,6 +102,33 @@ class Game:
     def gradient(self, player: int, joint: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         """In one trial, and exact where `rng` is None. A quadratic game gives its `costs` instead."""
         raise NotImplementedError
+
+    def gradient_at(
+        self, player: int, action: np.ndarray, view: np.ndarray, rng: np.random.Generator | None
+    ) -> np.ndarray:
+        """The same, from the player's `view`, as a new array. A game that is `summed` must give this itself."""
+        start = self.blocks[player].start
+        return self.gradient(player, np.concatenate([view[:start], action, view[start:]]), rng)
+
+    def against(self, player: int, view: np.ndarray) -> Gradient:
+        """Its gradient for a whole update, in which the view stays as it is."""
+        return lambda action, rng: self.gradient_at(player, action, view, rng)
+
+    def samples_of(self, player: int) -> int:
+        return self.samples
+
+    def metrics(self, joints: np.ndarray) -> np.ndarray:
+        """A row for each joint action, and a column for each of `metric_names`."""
+        return np.empty((len(joints), 0))
+
+    def player_columns(self, joints: np.ndarray) -> dict[str, np.ndarray]:
+        """What it can say of each player, as a mean over these joint actions."""
+        return {}
+
+    @property
+    def rough_equilibrium(self) -> np.ndarray | None:
+        """One that is good enough to be scored, if that is quickly had."""
+        return self.equilibrium if self.solved else None
 
     def needs(self, player: int) -> list[int]:
         """The other players on whom this player's cost depends."""
@@ -120,8 +163,17 @@ class Game:
 
     def field(self, joints: np.ndarray) -> np.ndarray:
         """F(x) for each row. With its noise, where there is no exact gradient."""
-        rng, players = None if self.has_exact else self._rng, range(self.players)
-        return np.array([np.concatenate([self.gradient(player, joint, rng) for player in players]) for joint in joints])
+        rng, fields = None if self.has_exact else self._rng, np.empty(joints.shape)
+        for joint, field in zip(joints, fields, strict=True):
+            for player, (block, view) in enumerate(zip(self.blocks, self.views(joint), strict=True)):
+                field[block] = self.gradient_at(player, joint[block], view, rng)
+        return fields
+
+    def views(self, joint: np.ndarray) -> Iterator[np.ndarray]:
+        """Each player's in turn, in one trial. A sum is formed once."""
+        total = self.total(joint[None])[0] if self.summed else None
+        for block in self.blocks:
+            yield np.concatenate([joint[: block.start], joint[block.stop :]]) if total is None else total - joint[block]
 
     def residuals(self, joints: np.ndarray) -> np.ndarray:
         """x − Π(x − F(x)) for each row, which is F(x) where there are no constraints."""
@@ -158,6 +210,10 @@ class Game:
         """The steepest slope of a player's own gradient, from which the search for a step starts."""
         return self.constants.l_max
 
+    def slope(self, batch: int) -> float | None:
+        """That of `Constants`, on minibatches of this size."""
+        return None
+
     def jacobian(self) -> np.ndarray:
         """J at the equilibrium, as a D × D array: that of the residual, by central differences."""
         width = 1e-5 * (np.sqrt(self.distance) or 1)
@@ -173,13 +229,15 @@ class Game:
         return bool(((values.real < 1e-9 * abs(values)) & (abs(values) > 1e-6 * abs(values).max())).any())
 
     def variance(self, batch: int, noise_std: float) -> float:
-        """σ²: the total variance of the stochastic gradient at the equilibrium."""
+        """σ²: the total variance of the stochastic gradient at the equilibrium. NaN where it is unknown."""
         return len(self.start) * noise_std**2
 
 
 class GameSpec(Family):
     default_kind: ClassVar[str] = "n-player"
     runs_user_code: ClassVar[bool] = False
+    defaults: ClassVar[dict[str, dict[str, Any]]] = {}  # its own, for keys of the scenario's other tables
+    model_keys: ClassVar[tuple[str, ...]] = ()  # those that change what is learnt, but not how that is scored
 
     seed: Index = 0
     mu: Positive | None = None
@@ -189,9 +247,9 @@ class GameSpec(Family):
     def create(self, rng: np.random.Generator) -> Game:
         raise NotImplementedError
 
-    def default_measure(self, game: Game | None = None) -> str:
-        """Where `stop.error` is unset. `game` is its instance, if that is at hand."""
-        return "relative"
+    def default_measure(self, game: Game, epsilon: float | None) -> str:
+        """Where `stop.error` is unset."""
+        return "relative" if game.solved else "residual"
 
     def varies_with_seed(self) -> bool:
         """Whether the next `seed` gives another game."""

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from mpfl_sim.base.errors import InputError, at_key, in_source, quoted, suggest
+from mpfl_sim.base.errors import InputError, at_key, counted, in_source, quoted, suggest
 from mpfl_sim.games.base import Game, GameSpec, check_size
 from mpfl_sim.games.quadratic import DenseGame
 from mpfl_sim.spec import File
@@ -36,7 +36,10 @@ class FileGame(GameSpec):
                         name,
                     )
             start = arrays["x0"] if "x0" in arrays else rng.standard_normal(size)
-            return DenseGame(dims.astype(int).tolist(), arrays["matrices"], arrays["offsets"], start)
+            game = DenseGame(dims.astype(int).tolist(), arrays["matrices"], arrays["offsets"], start)
+        facts = counted(game.players, "player"), counted(size, "dimension"), counted(samples, "sample")
+        game.file_notes = {self.file.name: [f"{', '.join(facts)}."]}
+        return game
 
 
 def _read_arrays(data: bytes) -> dict[str, np.ndarray]:

@@ -1,12 +1,14 @@
 """The errors by which a run can be judged. A game lists those that it offers in `measures`."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from mpfl_sim.base.errors import InputError
 from mpfl_sim.base.notes import Note
+from mpfl_sim.base.scores import goal_text, value_text
 
 _KEY = "stop.error"
 _NO_EXACT = "the game's gradient is always random"
@@ -19,6 +21,8 @@ class Measure:
 
     # Whether it is ‖x − x*‖², which can be patched as single actions change.
     distance: ClassVar[bool] = False
+    # Whether it is zero just where the game is solved. If not, it scores any method's actions alike.
+    vanishes: ClassVar[bool] = True
 
     game: Any = field(compare=False, repr=False)
     kind: str  # its name in `stop.error`
@@ -35,6 +39,30 @@ class Measure:
         """Its value for each row, before it is scaled."""
         raise NotImplementedError
 
+    @property
+    def limit(self) -> float | None:
+        """Its value at the equilibrium, if that is known."""
+        return 0.0
+
+    def misses(self, epsilon: float | None) -> bool:
+        """Whether the equilibrium is known to lie above ε."""
+        return bool(epsilon and (self.limit or 0) > epsilon)
+
+    def limit_text(self) -> str:
+        return f"{self.game.solution} itself has {value_text(self.kind, self.limit)}"
+
+    def reach_warnings(self, epsilon: float | None) -> list[Note]:
+        if self.vanishes or not epsilon:
+            return []
+        goal = goal_text(self.kind, epsilon)
+        if self.first <= epsilon:
+            text = f"The start already has {value_text(self.kind, self.first)}, which meets the target of {goal}."
+            return [Note("met-at-start", f"{text} Lower stop.epsilon.")]
+        if not self.misses(epsilon):
+            return []
+        text = f"The target of {goal} may be out of reach: {self.limit_text()}. A run can beat that only in passing."
+        return [Note("out-of-reach", f"{text} Raise stop.epsilon, or change the game.")]
+
 
 class Distance(Measure):
     """‖x − x*‖², "absolute" or "relative" to that at the start."""
@@ -44,7 +72,7 @@ class Distance(Measure):
     @classmethod
     def on(cls, game: Any, kind: str, epsilon: float | None) -> Self:
         if not game.solved:
-            raise InputError('the game has no `equilibrium` to measure from. Give it one, or write "residual".', _KEY)
+            raise InputError(f'{game.unsolved}, or write "residual".', _KEY)
         if kind == "relative":
             _refuse_rest(game, game.distance)
         scale = game.distance if kind == "relative" else 1.0
@@ -72,6 +100,35 @@ class Residual(Measure):
 
     def of(self, joints: np.ndarray) -> np.ndarray:
         return (self.game.residuals(joints) ** 2).sum(axis=1)
+
+
+class Score(Measure):
+    """One of the game's `metrics`. Lower is better."""
+
+    vanishes = False
+
+    @classmethod
+    def on(cls, game: Any, kind: str, epsilon: float | None) -> Self:
+        return cls(game, kind, float(game.metrics(game.start[None])[0, cls.column(game, kind)]), 1.0, cls.check(game))
+
+    @staticmethod
+    def column(game: Any, kind: str) -> int:
+        return game.metric_names.index(kind)
+
+    @staticmethod
+    def check(game: Any) -> Note | None:
+        """What a claimed equilibrium scores will be quoted."""
+        return game.check_equilibrium(None, game.distance or 1) if game.solved else None
+
+    def of(self, joints: np.ndarray) -> np.ndarray:
+        """A score may be bounded, so it is the actions that show divergence."""
+        sound = np.einsum("ij,ij->i", joints, joints) <= self.game.far
+        return np.where(sound, self.game.metrics(joints)[:, self.column(self.game, self.kind)], np.inf)
+
+    @cached_property
+    def limit(self) -> float | None:
+        point = self.game.rough_equilibrium
+        return None if point is None else float(self.of(point[None])[0])
 
 
 def _refuse_rest(game: Any, first: float) -> None:

@@ -10,7 +10,7 @@ from mpfl_sim.base.errors import InputError, quoted
 from mpfl_sim.games.base import Constants, Game
 from mpfl_sim.games.measures import Measure
 from mpfl_sim.learning.joint_action import JointAction
-from mpfl_sim.learning.learner import Improve, QuadraticLearner, Sgd, extrapolating, python_learner
+from mpfl_sim.learning.learner import Improve, QuadraticLearner, RowLearner, Sgd, extrapolating, python_learner
 from mpfl_sim.learning.local_steps import Fixed, LocalSteps, StepCount
 from mpfl_sim.learning.step_sizes import StepRule, StepSize, Theory
 from mpfl_sim.spec import Family, NonNegative, read_count
@@ -49,13 +49,15 @@ class Algorithm(Family):
 
     def sgd(self, game: Game, constants: Constants) -> Sgd:
         batch = game.samples if isinstance(self.batch, str) else self.batch
-        if batch > game.samples:
+        if batch > game.samples and not game.on_rows:  # there, a batch is the most that a player takes
             raise InputError(
                 f'a batch of {batch:,} is larger than the game\'s {game.samples:,} samples. Lower it, or write "full".',
                 "batch",
             )
         noisy = bool(batch < game.samples or self.noise_std or game.stochastic)
-        return Sgd(batch, self.noise_std, self.pull(constants), game.exact_cost or game.samples / batch, noisy=noisy)
+        counts = map(game.samples_of, range(game.players if game.on_rows else 1))
+        full_costs = tuple(game.exact_cost or max(count / batch, 1) for count in counts)
+        return Sgd(min(batch, game.samples), self.noise_std, self.pull(constants), full_costs, noisy=noisy)
 
     def as_random(self) -> Self:
         """The same, once it has been seen to draw numbers of its own."""
@@ -81,6 +83,8 @@ class Algorithm(Family):
     def learner(self, game: Game, player: int, sgd: Sgd, states: np.ndarray) -> Improve:
         if game.quadratic:
             return QuadraticLearner(game.quadratic.costs[player], sgd, states).improve
+        if game.on_rows:
+            return RowLearner(game.on_rows, player, sgd, states).improve
         return python_learner(game, player, sgd, states)
 
     def _refuse_theorem_steps(self) -> None:

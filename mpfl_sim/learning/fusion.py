@@ -33,7 +33,7 @@ def fuse(training: Training, make: Forecaster, local_steps: Sequence[int], step_
         costs.append(Cost(pull @ mean.own, pull @ mean.cross, mean.offset @ pull.T + kicks))
     game.costs, game.samples, game.packed = costs, draws or 1, {}
     sgd = Sgd(1, 0.0, 0.0, extrapolation=training.sgd.extrapolation)
-    return replace(training, game=game, sgd=sgd, step_size=lambda local_steps, update: 1.0)
+    return replace(training, game=game, sgd=sgd, step_size=lambda player, local_steps, update: 1.0)
 
 
 def _draws(rng: np.random.Generator, covariance: np.ndarray, count: int) -> np.ndarray:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpfl_sim.games.base import Game
+from mpfl_sim.games.data import DataGame
 from mpfl_sim.games.quadratic import Cost, QuadraticGame
 
 # (action, view, steps, step_size) -> the improved action, as a new array
@@ -19,14 +20,17 @@ class Sgd:
     batch: int
     noise_std: float
     prox_weight: float
-    full_cost: float = 1.0  # of a full gradient, in step times
+    full_costs: tuple[float, ...] = (1.0,)  # of a full gradient, in step times: one for all players, or each one's
     extrapolation: float = 0.0
     refresh: int = 0  # the updates between two full gradients, where variance is reduced
     noisy: bool = False  # whether two updates from one point may differ, by the gradients or by the method's own draws
 
-    def work(self, update: int, steps: int) -> float:
+    def full_cost(self, player: int) -> float:
+        return self.full_costs[player % len(self.full_costs)]
+
+    def work(self, player: int, update: int, steps: int) -> float:
         """The step times that a player's update takes."""
-        return 2 * steps + self.full_cost * (update % self.refresh == 0) if self.refresh else steps
+        return 2 * steps + self.full_cost(player) * (update % self.refresh == 0) if self.refresh else steps
 
 
 def _aligned(parts: list[np.ndarray]) -> np.ndarray:
@@ -99,24 +103,51 @@ class QuadraticLearner:
         return action
 
 
+class RowLearner:
+    """A player with fewer rows than the batch takes all of its own."""
+
+    def __init__(self, game: DataGame, player: int, sgd: Sgd, states: np.ndarray) -> None:
+        from mpfl_sim.learning.row_steps import row_steps
+
+        self._game, self._sgd, self._kernel, rows = game, sgd, row_steps, game.samples_of(player)
+        self._batch = min(sgd.batch, rows)
+        self._data = *game.train.of(player), np.arange(rows if self._batch < rows else 0), states
+
+    def improve(self, action: np.ndarray, view: np.ndarray, steps: int, step_size: float) -> np.ndarray:
+        return self.descend(action, self._game.cross_weight * view, action[:0], steps, step_size)
+
+    def descend(
+        self, action: np.ndarray, push: np.ndarray, anchor: np.ndarray, steps: int, step_size: float
+    ) -> np.ndarray:
+        """See `row_steps`."""
+        prox_weight, moved = self._sgd.prox_weight, action.copy()
+        push = push + prox_weight * action if prox_weight else push
+        settings = self._batch, float(self._game.own_weight + prox_weight), float(self._sgd.noise_std)
+        self._kernel(*self._data, moved, np.ascontiguousarray(push), anchor.copy(), steps, float(step_size), *settings)
+        return moved
+
+
 def python_learner(game: Game, player: int, sgd: Sgd, states: np.ndarray) -> Improve:
     from mpfl_sim.learning.kernel import normals
 
-    block, dim = game.blocks[player], game.dims[player]
+    dim = game.dims[player]
     rngs = [np.random.default_rng(state) if game.takes_rng else None for state in states]
 
     def improve(action: np.ndarray, view: np.ndarray, steps: int, step_size: float) -> np.ndarray:
-        joint = np.concatenate([view[:, : block.start], action, view[:, block.start :]], axis=1)
-        for _ in range(steps):
-            gradient = np.array([game.gradient(player, row, rng) for row, rng in zip(joint, rngs, strict=True)])
-            if sgd.prox_weight:
-                gradient += sgd.prox_weight * (joint[:, block] - action)
-            if sgd.noise_std:
-                gradient += sgd.noise_std * normals(states, dim)
-            joint[:, block] -= step_size * gradient
-            if game.constrained:
-                joint[:, block] = [game.project(player, own) for own in joint[:, block]]
-        return joint[:, block].copy()
+        improved = action.copy()
+        for trial, (x, rng) in enumerate(zip(improved, rngs, strict=True)):
+            gradient_of = game.against(player, view[trial])
+            for _ in range(steps):
+                gradient = gradient_of(x, rng)
+                if sgd.prox_weight:
+                    gradient += sgd.prox_weight * (x - action[trial])
+                if sgd.noise_std:
+                    gradient += sgd.noise_std * normals(states[trial : trial + 1], dim)[0]
+                gradient *= step_size
+                x -= gradient
+                if game.constrained:
+                    x[:] = game.project(player, x)
+        return improved
 
     return improve
 

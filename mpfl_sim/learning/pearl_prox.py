@@ -19,8 +19,8 @@ class PearlProx(Pearl):
     plain_steps = True
 
     def pull(self, constants: Constants) -> float:
-        if self.prox_weight:
-            return self.prox_weight
+        if weight := self.prox_weight or constants.pull:
+            return weight
         with at_key("prox_weight"):
             mu, ell, l_max = constants.require("default weight")
         return ell + 2 * l_max * math.sqrt(ell / mu)  # twice the least that its Theorem 4.4 allows
@@ -33,9 +33,9 @@ class PearlProx(Pearl):
         rule, limit = self.step_size, self.step_limit(constants)
         if isinstance(rule, Theory):
             rule = Constant(value=limit / 2)
-        if isinstance(rule, Constant) and rule.value > limit:
+        if isinstance(rule, Constant) and rule.largest > limit:
             raise InputError(
-                f"{rule.value:g} is above 2 / (λ + Lmax) = {limit:.4g}, where pearl-prox's local steps diverge. "
+                f"{rule.largest:g} is above 2 / (λ + Lmax) = {limit:.4g}, where pearl-prox's local steps diverge. "
                 "Lower it, or lower algorithm.prox_weight."
             )
         return rule.bind(constants, rounds)

@@ -9,9 +9,10 @@ import numpy as np
 
 from mpfl_sim.base.errors import InputError
 from mpfl_sim.games.base import Constants, Game
+from mpfl_sim.games.data import DataGame
 from mpfl_sim.games.quadratic import Cost
 from mpfl_sim.learning.algorithm import Pearl
-from mpfl_sim.learning.learner import Improve, QuadraticLearner, Sgd
+from mpfl_sim.learning.learner import Improve, QuadraticLearner, RowLearner, Sgd
 from mpfl_sim.learning.local_steps import StepCount
 from mpfl_sim.learning.oracle import FULL, oracles
 from mpfl_sim.spec import Count
@@ -35,11 +36,13 @@ class PearlSvrg(Pearl):
         fit = super().bind_steps(game, sgd, rounds)
         if not self.local_steps.timed:
             return fit
-        return lambda player, update, time: max(int((fit(player, update, time) - sgd.work(update, 0)) / 2), 1)
+        return lambda player, update, time: max(int((fit(player, update, time) - sgd.work(player, update, 0)) / 2), 1)
 
     def descent(self, game: Game, player: int, sgd: Sgd, states: np.ndarray) -> Improve:
         if game.quadratic:
             return _compiled_steps(game.quadratic.costs[player], sgd, states)
+        if game.on_rows:
+            return _row_steps(game.on_rows, player, sgd, states)
         return _python_steps(game, player, sgd, states)
 
 
@@ -70,20 +73,35 @@ def _compiled_steps(cost: Cost, sgd: Sgd, states: np.ndarray) -> Improve:
     return improve
 
 
-def _python_steps(game: Game, player: int, sgd: Sgd, states: np.ndarray) -> Improve:
-    trials, block, updates = oracles(game, player, sgd, states), game.blocks[player], count()
-    anchors: list[tuple[np.ndarray, np.ndarray]] = []
+def _row_steps(game: DataGame, player: int, sgd: Sgd, states: np.ndarray) -> Improve:
+    """The penalties are the same on any minibatch, so only the loss needs an anchor."""
+    from mpfl_sim.learning.kernel import normals
+
+    learner = RowLearner(game, player, replace(sgd, noise_std=math.sqrt(2) * sgd.noise_std), states)
+    updates, anchor = count(), list[np.ndarray]()
 
     def improve(action: np.ndarray, view: np.ndarray, steps: int, step_size: float) -> np.ndarray:
-        joints = np.concatenate([view[:, : block.start], action, view[:, block.start :]], axis=1)
         if next(updates) % sgd.refresh == 0:
-            anchors[:] = [(x, oracle.gradient(x[block], x, FULL)) for oracle, x in zip(trials, joints, strict=True)]
+            full = np.array([game.loss_gradient(*game.train.of(player), own) for own in action])
+            anchor[:] = action, full + sgd.noise_std * normals(states, full.shape[1]) if sgd.noise_std else full
+        return learner.descend(action, game.cross_weight * view - anchor[1], anchor[0], steps, step_size)
+
+    return improve
+
+
+def _python_steps(game: Game, player: int, sgd: Sgd, states: np.ndarray) -> Improve:
+    trials, updates = oracles(game, player, sgd, states), count()
+    anchors: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+
+    def improve(action: np.ndarray, view: np.ndarray, steps: int, step_size: float) -> np.ndarray:
+        points = list(zip(trials, action, view, strict=True))
+        if next(updates) % sgd.refresh == 0:
+            anchors[:] = [(x, others, oracle.gradient(x, others, FULL)) for oracle, x, others in points]
         improved = []
-        for oracle, joint, (anchor, full) in zip(trials, joints, anchors, strict=True):
-            x = joint[block]
+        for (oracle, x, others), (anchor, others_then, full) in zip(points, anchors, strict=True):
             for _ in range(steps):
                 samples = oracle.draw()
-                change = oracle.gradient(x, joint, samples) - oracle.gradient(anchor[block], anchor, samples)
+                change = oracle.gradient(x, others, samples) - oracle.gradient(anchor, others_then, samples)
                 x = game.project(player, x - step_size * (change + full))
             improved.append(x)
         return np.array(improved)

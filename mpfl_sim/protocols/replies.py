@@ -29,7 +29,7 @@ class Replies:
         self.versions = np.zeros(players, np.int32)
 
     def note(self, player: int, size: float) -> None:
-        """A new action joins the board. `size` is what it weighs whole."""
+        """A new action enters the joint action. `size` is what it weighs whole."""
         if self.compressed:
             self.versions[player] += 1
         if size != self.sizes[player]:
@@ -38,7 +38,7 @@ class Replies:
             self._largest, self._shrunk = [], None
 
     def adopt(self, sizes: list[float], versions: np.ndarray) -> None:
-        """Take over another server's board."""
+        """Take over another server's joint action."""
         self.sizes, self._total, self.versions = sizes, sum(sizes), versions
         self._largest, self._shrunk = [], None
 

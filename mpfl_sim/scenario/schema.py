@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, PlainValidator, PrivateAttr
+from pydantic import Field, PlainValidator, PrivateAttr, model_validator
 
 from mpfl_sim.base.documents import shallow
 from mpfl_sim.base.errors import InputError, at_key, printable, quoted
@@ -18,6 +18,7 @@ from mpfl_sim.learning.compression import Compressor, Uncompressed
 from mpfl_sim.protocols.events import Event
 from mpfl_sim.protocols.schedules.barrier import Barrier
 from mpfl_sim.protocols.schedules.base import Schedule
+from mpfl_sim.scenario import data_game  # noqa: F401  # importing a kind registers it
 from mpfl_sim.scenario.cost import CostSpec
 from mpfl_sim.scenario.network import NetworkSpec, ServerSpec
 from mpfl_sim.scenario.peers import PeersSpec
@@ -40,7 +41,7 @@ FAMILIES: dict[str, type[Family]] = {
 
 class StopSpec(Spec):
     epsilon: Positive | None = None
-    error: Literal["relative", "absolute", "residual"] | None = None
+    error: Annotated[str, Field(strict=True)] | None = None
     rounds: Annotated[Count, Field(le=MAX_ROUNDS)] | None = None
     time: Period | None = None
     percentile: Annotated[float, Field(strict=True, ge=5, le=99)] | None = None
@@ -121,6 +122,18 @@ class Scenario(Spec):
     _folder: Path = PrivateAttr(Path())
     _earlier: Earlier | None = PrivateAttr(None)  # the older folder that it reruns unchanged
     _pinned: dict[str, Any] = PrivateAttr(default_factory=dict)  # a study's overrides, which no variant undoes
+
+    @model_validator(mode="after")
+    def _with_the_games_defaults(self) -> Self:
+        """They still count as unset, so that another kind of game brings its own."""
+        for name, defaults in self.game.defaults.items():
+            if name == "server" and (self.peers or self.algorithm.shares_model):  # then it has no choice to make
+                continue
+            table = getattr(self, name)
+            unset = {key: value for key, value in defaults.items() if key not in table.model_fields_set}
+            filled = vars(self)[name] = table.model_copy(update=unset)
+            filled.model_fields_set.difference_update(unset)
+        return self
 
 
 def table_keys() -> dict[str, list[str]]:

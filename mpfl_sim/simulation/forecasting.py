@@ -101,7 +101,7 @@ def remedy(model: Model) -> str | None:
     options = list(first((f"step_size = {step:g}", model.local_steps, step) for step in steps))
     if isinstance(algorithm.step_size, Theory) and isinstance(algorithm.local_steps, Fixed):
         counts = (max(model.local_steps) << k for k in range(1, 11))
-        options += first((f"local_steps = {n}", [n] * players, model.training.step_size(n, 0)) for n in counts)
+        options += first((f"local_steps = {n}", [n] * players, model.training.step_size(0, n, 0)) for n in counts)
     return " or ".join(options) or None
 
 

@@ -16,7 +16,7 @@ GAME = bowl() | {"mu": 1, "ell": 16, "l_max": 4}
 
 
 def step(rule, local_steps, update=0, rounds=None):
-    return StepRule.read(rule).bind(CONSTANTS, rounds)(local_steps, update)
+    return StepRule.read(rule).bind(CONSTANTS, rounds)(0, local_steps, update)
 
 
 def test_theory():

@@ -5,11 +5,13 @@ from mpfl_sim.report.convergence import error
 from mpfl_sim.report.distribution import distribution
 from mpfl_sim.report.heatmaps import heatmap
 from mpfl_sim.report.network import network
+from mpfl_sim.report.scores import accuracy, player_accuracy
 from mpfl_sim.report.style import style
 from mpfl_sim.report.sweeps import sweep
 from mpfl_sim.report.timeline import gantt, time_split
 
 __all__ = [
+    "accuracy",
     "distribution",
     "error",
     "frontier",
@@ -17,6 +19,7 @@ __all__ = [
     "heatmap",
     "local_steps",
     "network",
+    "player_accuracy",
     "ranking",
     "style",
     "sweep",

@@ -38,8 +38,10 @@ def _added_in_3(summary: Summary) -> Summary:
             f"time_{new}_s": summary.get(f"trial_crossing_{old}_s") for new, old in (("p50", "median"), ("p95", "p95"))
         }
         added = dict.fromkeys((*times, "transport", "tcp_slowdown")) | own | {"draws": summary.get("trials")}
+        added |= {"metrics": {}, "own_steps": False, "gradients_per_update": None, "step_size_max": None}
     elif summary["command"] != "calibrate":
         added["goal"] = {"end": "epsilon", "epsilon": summary.get("epsilon"), "rounds": None, "percentile": None}
+        added["goal"]["score"] = None
     if summary["command"] == "sweep":
         added["ranked_by"] = "time_to_epsilon_s" if "reached" in summary["outcomes"] else "final_error"
         lacking = "percentile", "time_to_finish_s", "time_to_finish_ci_low_s", "time_to_finish_ci_high_s"

@@ -6,6 +6,7 @@ from mpfl_sim.base.units import short
 # These are zero at the equilibrium. Any other is a score, which means the same for every method.
 VANISHING = "relative", "absolute", "residual"
 TEST_ERROR, TEST_LOSS = "test-error", "test-loss"
+OUT_OF_REACH = "out-of-reach"  # the code of a warning that is logged before any search or run
 
 
 def is_score(kind: str | None) -> bool:

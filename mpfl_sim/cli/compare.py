@@ -27,6 +27,7 @@ def compare(
 
 
 def _show(result: "Comparison") -> None:
+    from mpfl_sim.report.cells import with_steps
     from mpfl_sim.results.goal import Goal
     from mpfl_sim.studies.compare.result import ratio_text
 
@@ -38,8 +39,7 @@ def _show(result: "Comparison") -> None:
         return "other target" if row["outcome"] == "reached" and goal.is_apart(row["target"]) else ""
 
     table = with_misses(result.ranking, goal).assign(speedup=[speedup(row) for row in result.summary["ranking"]])
-    table["local_steps"] = table["local_steps"].where(table["local_steps"].notna(), "varies")
     say_answer(result.describe())
     say()
     costs = cost_headings(goal, "rounds", "bytes", "money", "energy") | FINAL_ERROR
-    show_frame(table, {"rank": "Rank", "name": "Name"} | costs | {"speedup": "Speed-up"} | STEPS)
+    show_frame(with_steps(table), {"rank": "Rank", "name": "Name"} | costs | {"speedup": "Speed-up"} | STEPS)

@@ -2,6 +2,7 @@
 
 from mpfl_sim.base.notes import Note
 from mpfl_sim.base.progress import Show
+from mpfl_sim.base.scores import OUT_OF_REACH
 from mpfl_sim.base.units import Seconds, short
 from mpfl_sim.cli.options import Parallel, ScenarioName, Variant
 from mpfl_sim.cli.terminal import note, say_answer
@@ -27,7 +28,8 @@ def run(
 
     def warn(warning: Note) -> None:
         warned.append(warning.text)
-        note(f"Warning: {warning.text}")
+        if warning.code != OUT_OF_REACH:  # which the log has shown
+            note(f"Warning: {warning.text}")
 
     def simulate(show: Show) -> Result:
         def progress(rounds: float, time: float, error: float) -> None:

@@ -34,7 +34,7 @@ class Race(StopRule):
     def __init__(self, model: Model, limit: float, seconds: float) -> None:
         super().__init__(model)
         self._last_round, self._seconds = limit, seconds
-        self.ceiling = _BLOWN_UP * (model.learning.start_error or 1)
+        self.ceiling = _BLOWN_UP * (abs(model.learning.start_error) or 1)
         self._look_at, self._stay_by = 2.0 * _BLOCKS, math.inf
         self.projected = math.inf  # the optimistic rounds to ε, when last looked at
         self.too_large = False  # whether the error grew or settled, which only a smaller step can cure
@@ -70,7 +70,7 @@ class Race(StopRule):
             return False
         means = self.trend.means
         size = len(means) // (2 * _BLOCKS)
-        blocks = np.reshape(means[-size * _BLOCKS :], (_BLOCKS, size)).mean(axis=1) + 1e-300
+        blocks = np.reshape(means[-size * _BLOCKS :], (_BLOCKS, size)).mean(axis=1).clip(0) + 1e-300
         span = rounds * size * _BLOCKS / 2 / len(means)
         before, last = blocks.reshape(2, -1).mean(axis=1)
         drop, jitter = math.log(before / last), float(np.diff(np.log(blocks)).std())

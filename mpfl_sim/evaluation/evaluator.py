@@ -12,6 +12,7 @@ import numpy as np
 from mpfl_sim.base.errors import in_source
 from mpfl_sim.base.notes import Note
 from mpfl_sim.base.progress import Progress, Show, quiet, reporting
+from mpfl_sim.base.scores import OUT_OF_REACH
 from mpfl_sim.evaluation.costs import played_cost
 from mpfl_sim.evaluation.estimate import Cost, Estimate, Interval
 from mpfl_sim.evaluation.forecast_step import sure_forecast, with_forecast_step
@@ -255,7 +256,11 @@ def _rounds_of(found: Estimate, model: Model) -> Rounds:
 
 
 def announce_length(models: Iterable[Model]) -> None:
-    """Of the first slow one. It goes to the log, which reaches a Python program before the result does."""
+    """Of the first slow one, and of a target out of reach. The log reaches a Python program before the result does."""
+    models = list(models)
+    notes = (note for model in models for note in model.training.measure.reach_warnings(model.stop.epsilon))
+    for text in dict.fromkeys(note.text for note in notes if note.code == OUT_OF_REACH):
+        logging.getLogger("mpfl_sim").warning("Warning: %s", text)
     slow = (with_forecast_step(model) for model in models if model.scenario.network.kind.packets)
     if warning := next((warning for model in slow for warning in length_warnings(model)), None):
         logging.getLogger("mpfl_sim").warning("Warning: %s", warning.text)

@@ -39,7 +39,7 @@ def ample_trials(model: Model) -> int:
 def largest_step(model: Model) -> float:
     """Above this, a player's own steps diverge. The search starts just below it.
 
-    A scenario's `l_max` may be a loose bound, so the game's own is used. For a game from Python this is a guess.
+    A scenario's `l_max` may be a loose bound, so the game's own is used. Unless that is quadratic, this is a guess.
     """
     game, limit = model.game, model.scenario.algorithm.step_limit(model.learning.constants)
     curvature = game.curvature
@@ -130,7 +130,7 @@ def sure_forecast(model: Model) -> Estimate | None:
     epsilon, given = model.stop.epsilon or 0, model.scenario.stop.rounds
     if not (make := forecaster(model)):
         return None
-    prediction, steps, step = make(model.local_steps, model.step_sizes), max(model.local_steps), model.step_sizes[0]
+    prediction, steps, step = make(model.local_steps, model.step_sizes), max(model.local_steps), max(model.step_sizes)
     if (
         prediction.floor > FLOOR_MARGIN * epsilon
         or not 0 < (rounds := prediction.rounds_to(epsilon) or 0) <= MOST_ROUNDS
@@ -141,4 +141,4 @@ def sure_forecast(model: Model) -> Estimate | None:
     if not (sure and prediction.crosses_within(epsilon, model.draws, _LUCK)):
         return None
     budget = math.ceil(2 * length) if not given and length > model.stop.rounds else None
-    return Estimate("forecast", steps, step, rounds, length=length, budget=budget)
+    return Estimate("forecast", steps, min(model.step_sizes), rounds, length=length, budget=budget)

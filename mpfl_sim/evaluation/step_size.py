@@ -72,7 +72,9 @@ def simulated_step(model: Model, start: float, levels: int, progress: Progress) 
     """
     scenario, runner = model.scenario, Runner(progress)
     # The quickest step to this has its floor a little lower again, near where the forecast's search puts it.
-    epsilon = float(scenario.stop.epsilon or 0) * (math.sqrt(FLOOR_MARGIN) if model.learning.noisy else 1)
+    epsilon, limit = float(scenario.stop.epsilon or 0), model.training.measure.limit
+    if model.learning.noisy and limit is not None and 0 <= limit < epsilon:
+        epsilon = limit + (epsilon - limit) * math.sqrt(FLOOR_MARGIN)
     draws = min(
         scenario.trials or scenario.draws or math.inf,
         4 if model.learning.own_method and model.random else ample_trials(model),
@@ -106,7 +108,7 @@ def _walk(
     `attempt` is given a step and the rounds to beat, and the seconds where a user's method decides those.
     """
     top = largest_step(model)
-    guessed = model.game.runs_user_code or model.learning.own_method
+    guessed = not model.game.quadratic or model.learning.own_method
     cap = model.scenario.algorithm.step_limit(model.learning.constants) if guessed else top
     runs: dict[float, Attempt] = {}
 

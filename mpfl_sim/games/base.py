@@ -108,7 +108,7 @@ class Game:
     ) -> np.ndarray:
         """The same, from the player's `view`, as a new array. A game that is `summed` must give this itself."""
         start = self.blocks[player].start
-        return self.gradient(player, np.concatenate([view[:start], action, view[start:]]), rng)
+        return np.array(self.gradient(player, np.concatenate([view[:start], action, view[start:]]), rng), float)
 
     def against(self, player: int, view: np.ndarray) -> Gradient:
         """Its gradient for a whole update, in which the view stays as it is."""

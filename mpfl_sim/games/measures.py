@@ -8,7 +8,7 @@ import numpy as np
 
 from mpfl_sim.base.errors import InputError
 from mpfl_sim.base.notes import Note
-from mpfl_sim.base.scores import goal_text, value_text
+from mpfl_sim.base.scores import OUT_OF_REACH, goal_text, value_text
 
 _KEY = "stop.error"
 _NO_EXACT = "the game's gradient is always random"
@@ -61,7 +61,7 @@ class Measure:
         if not self.misses(epsilon):
             return []
         text = f"The target of {goal} may be out of reach: {self.limit_text()}. A run can beat that only in passing."
-        return [Note("out-of-reach", f"{text} Raise stop.epsilon, or change the game.")]
+        return [Note(OUT_OF_REACH, f"{text} Raise stop.epsilon, or change the game.")]
 
 
 class Distance(Measure):

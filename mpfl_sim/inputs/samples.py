@@ -100,7 +100,9 @@ class Samples:
             return Values(heading, numbers[codes])
         texts = [cell if isinstance(cell, str) else f"{cell:.15g}" for cell in cells]
         mostly = not names and numeric[codes].mean() > 0.5
-        blank = [not text or (not names and is_blank(text) and (mostly or text.lower() not in _LABELS)) for text in texts]
+        blank = [
+            not text or (not names and is_blank(text) and (mostly or text.lower() not in _LABELS)) for text in texts
+        ]
         if any(blank):
             raise self._fault(place, np.array(blank)[codes], _MISSING)
         if mostly:

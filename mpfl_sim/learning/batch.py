@@ -189,7 +189,7 @@ class BatchReplay:
         self._pack(counts > self._steps.freeze_above)
         means = np.empty(np.count_nonzero(kinds == ROUND))
         errors = np.empty((len(means), len(self._values.joint)))
-        steady = self._training.algorithm.step_size.constant
+        steady = (rule := self._training.algorithm.step_size).constant and not rule.by_player
         sizes = self._steady_sizes(counts) if steady else self._changing_sizes(entries[updates])
         read, rounds = _play(entries, sizes, self._game, self._steps, self._values, low, high, errors, means)
         if not steady:
@@ -212,11 +212,11 @@ class BatchReplay:
 
     def _steady_sizes(self, counts: np.ndarray) -> np.ndarray:
         kinds = np.unique(counts)
-        return np.array([self._training.step_size(count, 0) for count in kinds.tolist()])[kinds.searchsorted(counts)]
+        return np.array([self._training.step_size(0, count, 0) for count in kinds.tolist()])[kinds.searchsorted(counts)]
 
     def _changing_sizes(self, updates: np.ndarray) -> np.ndarray:
         versions, sizes = self._versions.tolist(), []
         for node, count in updates[["node", "count"]].tolist():
-            sizes.append(self._training.step_size(count, versions[node]))
+            sizes.append(self._training.step_size(node, count, versions[node]))
             versions[node] += 1
         return np.array(sizes)

@@ -70,7 +70,7 @@ class FedAvg(Algorithm):
         if not isinstance(self.step_size, Theory):
             return super().bind_step(constants, rounds)
         _, _, l_max = constants.require("theory step")
-        return lambda local_steps, update: 1 / (local_steps * l_max)
+        return lambda player, local_steps, update: 1 / (local_steps * l_max)
 
     def joint_action(self, game: Game, trials: int, measure: Measure) -> JointAction:
         return Average(game, trials, measure)

@@ -6,6 +6,7 @@ import numpy as np
 
 from mpfl_sim.base.timeline import BEGAN, COUNTED, ROUND, SENT, USED, Timeline, unpack_entry
 from mpfl_sim.base.user_code import Mistake
+from mpfl_sim.games.base import Game
 from mpfl_sim.learning.method import Method, MethodLearner, TrialsPart
 from mpfl_sim.learning.randomness import TurnsRandom, Watch
 from mpfl_sim.learning.replay import Played, Replay
@@ -21,8 +22,8 @@ class LiveReplay(Replay):
     owes nothing to what came after.
     """
 
-    def __init__(self, state: LearningState) -> None:
-        super().__init__(state)
+    def __init__(self, state: LearningState, scored: Game | None = None) -> None:
+        super().__init__(state, scored)
         self.timeline = Timeline()
         self._joint = state.joint_action.joint.copy()
         self._waiting: deque[tuple[list[float], np.ndarray]] = deque()
@@ -86,21 +87,29 @@ class LiveReplay(Replay):
         sound = min(len(entries), self._failure[0] - self._played) if self._failure else len(entries)
         if self._failure and not sound:
             raise self._failure[1]
-        rows, means, read = [], [], sound
+        rows, means, metrics, read = [], [], [], sound
         for place in np.flatnonzero(entries["kind"][:sound] == ROUND).tolist():
             errors, self._joint = self._waiting.popleft()
             rows.append(errors)
             means.append(sum(errors) / len(errors))
+            if self._scored:
+                metrics.append(self._metrics(self._joint))
             if not low < means[-1] <= high:
                 read = place + 1
                 break
         self._played += read
-        return Played(read, np.array(rows).reshape(len(rows), len(self._state.trials)), np.array(means))
+        return self._answer(read, rows, means, metrics)
 
     @property
     def took_full(self) -> bool:
         """Whether any update took a full gradient."""
         return any(getattr(learner, "took_full", False) for learner in self._state.learners)
+
+    @property
+    def own_steps(self) -> bool:
+        """Whether there have been updates, and none has looked at τ."""
+        learners = [learner for learner in self._state.learners.values() if isinstance(learner, MethodLearner)]
+        return any(self._state.versions) and not any(learner.read_steps for learner in learners)
 
     def actions(self) -> np.ndarray:
         return self._joint

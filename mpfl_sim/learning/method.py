@@ -37,12 +37,23 @@ class MethodPlayer:
 
     def __init__(self, game: Game, index: int, sgd: Sgd, oracle: Oracle, seed: int | None) -> None:
         self.index, self.block, self.action = index, game.blocks[index], game.start[game.blocks[index]].copy()
-        self.updates, self.local_steps, self.step_size = 0, 0, 0.0
+        self.updates, self._local_steps, self.step_size = 0, 0, 0.0
         self.state: dict[Any, Any] = {}
         self._game, self._index, self._sgd, self._oracle, self._seed = game, index, sgd, oracle, seed
         self._shapes = self.action.shape, game.start.shape
         self._minibatches = self._fulls = 0
-        self._blown_up = self._drew = False
+        self._joint: np.ndarray | None = None
+        self._own_view: np.ndarray | None = None
+        self._blown_up = self._drew = self._read_steps = False
+
+    @property
+    def local_steps(self) -> int:
+        self._read_steps = True
+        return self._local_steps
+
+    @local_steps.setter
+    def local_steps(self, steps: int) -> None:
+        self._local_steps = steps
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -73,10 +84,18 @@ class MethodPlayer:
             self._minibatches += 1
         if x.dot(x) > self._game.far:
             self._blown_up = True
-        gradient = self._oracle.gradient(x, joint, samples)
+        gradient = self._oracle.gradient(x, self._view(joint), samples)
         if gradient.dot(gradient) == np.inf:
             self._blown_up = True
         return gradient
+
+    def _view(self, joint: np.ndarray) -> np.ndarray:
+        """That of the update's own `joint`, which cannot change, is formed once."""
+        if joint is not self._joint:
+            return self._oracle.view(joint)
+        if self._own_view is None:
+            self._own_view = self._oracle.view(joint)
+        return self._own_view
 
     def project(self, x: Any) -> np.ndarray:
         """The nearest action that the game allows. It takes no time."""
@@ -164,7 +183,7 @@ class Method(Algorithm):
         watch = Watch(self)
         try:
             with suppress(InputError), np.errstate(all="ignore"):  # the run will meet it, and can name the round
-                step = self.bind_step(constants, None)(1, 0)
+                step = self.bind_step(replace(constants, slope=game.slope(sgd.batch)), None)(0, 1, 0)
                 step = 1 / (game.curvature or 1) if math.isnan(step) else step  # where a search for it starts
                 for player, block in enumerate(game.blocks[:_PROBED_PLAYERS]):
                     learner = self.learner(game, player, sgd, np.zeros(1, np.uint64))
@@ -197,8 +216,10 @@ class InFull(Game):
     def __init__(self, source: Game) -> None:
         super().__init__(source.dims, source.start)
         self._source, self.solved, self.runs_user_code = source, source.solved, source.runs_user_code
-        if source.solved:
-            self.equilibrium = source.equilibrium
+
+    @cached_property
+    def equilibrium(self) -> np.ndarray:  # type: ignore[override]
+        return self._source.equilibrium
 
     @property
     def source(self) -> Game:
@@ -230,7 +251,7 @@ class MethodLearner:
         self._players = [MethodPlayer(game, player, sgd, oracle, seed) for oracle, seed in trials]
         self._update = UserFunction(method.update, lambda player, joint: player._blown_up or game.blown_up(joint))
         self._who, self._updates, self.work, self.took_full = f"player {player}", 0, 0.0, False
-        self._watched = method.is_watched(sgd)
+        self._watched, self.read_steps = method.is_watched(sgd), False
 
     def _joints(self, action: np.ndarray, view: np.ndarray) -> np.ndarray:
         """An action that the player was not sent is 0. Where it was sent only a sum, each has an equal share."""
@@ -258,15 +279,18 @@ class MethodLearner:
             player.action, player.updates = action[trial].copy(), self._updates
             player.local_steps, player.step_size = steps, step_size
             player._minibatches, player._fulls, player._blown_up = 0, 0, False
+            joint = player._joint = joints[trial]
             twin = _twin(player) if self._watched and self._updates in REPEATED else None
-            result = self._update(self._who, action.shape[1], player, joints[trial])
-            if twin and self._differs(twin, player, joints[trial], result):
+            result = self._update(self._who, action.shape[1], player, joint)
+            player._joint = player._own_view = None
+            if twin and self._differs(twin, player, joint, result):
                 raise TurnsRandom
             if self._watched and player._drew:
                 raise TurnsRandom
             improved[trial] = self._game.project(self._index, result)
-            works.add(player._minibatches + player._fulls * self._sgd.full_cost)
+            works.add(player._minibatches + player._fulls * self._sgd.full_cost(self._index))
             self.took_full |= bool(player._fulls)
+            self.read_steps |= player._read_steps
         if len(works) > 1:
             raise TrialsPart
         self._updates, self.work = self._updates + 1, works.pop()

@@ -70,7 +70,7 @@ class LearningState:
         return self.joint_action.squared_errors()
 
     def improve(self, player: int, view: np.ndarray, steps: int) -> np.ndarray:
-        step_size = self.training.step_size(steps, self.versions[player])
+        step_size = self.training.step_size(player, steps, self.versions[player])
         try:
             self.actions[player] = self.learners[player](self.actions[player], view, steps, step_size)
         except Mistake as mistake:

@@ -120,18 +120,18 @@ class Player(Node):
         # From its number, its version and τ: the step times that an update takes, where that is not τ.
         self.work: Callable[[int, int, int], float] | None = None
         self.version = self._steps = 0
-        self._began = self.duration = 0.0  # of its latest computation
+        self._began = self._gradients = self.duration = 0.0  # of its latest computation
 
     def improve(self, age: int = 0) -> Event:
         """Take this round's local steps."""
         step_time = self._step_time.next()
         self._steps = self._step_count(self.index, self.version, step_time)
         self.record(BEGAN, self.index, 0, age)
-        work = self.work(self.index, self.version, self._steps) if self.work else self._steps
+        self._gradients = work = self.work(self.index, self.version, self._steps) if self.work else self._steps
         self._began, self.duration = self.clock.now, work * step_time
         return self.compute(self.duration)
 
     def _computed(self) -> None:
         self.version += 1
-        self.record(UPDATED, self.index, 0, self._steps, self._began)
+        self.record(UPDATED, self.index, 0, self._steps, self._began, 0.0, self._gradients)
         self._signal.fire()

@@ -10,10 +10,10 @@ import pandas as pd
 from mpfl_sim.base.errors import printable
 from mpfl_sim.base.units import BitRate, Bytes, short
 from mpfl_sim.results.goal import GOALS
-from mpfl_sim.results.text import amount, duration
+from mpfl_sim.results.text import amount, duration, step_sizes
 from mpfl_sim.studies.calibrate.result import FITTED, Calibration
 
-_SHARES = ("last_share", "utilisation", "fit_error", "share_reached")
+_SHARES = ("last_share", "utilisation", "fit_error", "share_reached", "accuracy")
 FITTED_HEADINGS = {"name": "Player", "latency_s": "Latency", "uplink_bps": "Uplink", "downlink_bps": "Downlink"}
 FITTED_HEADINGS |= {"step_time_s": "Step time", "fit_error": "Fit error"}
 
@@ -55,6 +55,21 @@ def cell(column: str, value: Any) -> str:
 
 def steps_label(count: float | None) -> str:
     return "its own τ" if pd.isna(count) else f"τ = {count:,.0f}"
+
+
+def with_steps(frame: pd.DataFrame) -> pd.DataFrame:
+    """τ and the step size in words, where no one number stands for them."""
+
+    def steps(row: Any) -> Any:
+        if row.get("own_steps") is True:
+            return f"{cell('', row['gradients_per_update'])} gradients"
+        return "varies" if pd.isna(row["local_steps"]) else row["local_steps"]
+
+    rows = frame.to_dict("records")
+    sizes = [
+        step_sizes(row) if (row.get("step_size_max") or 0) > row["step_size"] else row["step_size"] for row in rows
+    ]
+    return frame.assign(local_steps=list(map(steps, rows)), step_size=sizes)
 
 
 def interval(column: str, low: float | None, high: float | None) -> str:

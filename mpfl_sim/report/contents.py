@@ -8,8 +8,18 @@ from typing import Any
 
 import pandas as pd
 
-from mpfl_sim.report import choices, convergence, distribution, heatmaps, network, questions, sweeps, timeline
-from mpfl_sim.report.cells import FITTED_HEADINGS, Listing, cell, fitted_players, interval, table, with_intervals
+from mpfl_sim.base.scores import TEST_ERROR
+from mpfl_sim.report import choices, convergence, distribution, heatmaps, network, questions, scores, sweeps, timeline
+from mpfl_sim.report.cells import (
+    FITTED_HEADINGS,
+    Listing,
+    cell,
+    fitted_players,
+    interval,
+    table,
+    with_intervals,
+    with_steps,
+)
 from mpfl_sim.report.names import described_by_name, link_names
 from mpfl_sim.report.points import TAU, Points
 from mpfl_sim.report.style import Chart
@@ -77,18 +87,28 @@ def _distribution(result: Result | Comparison) -> list[Panel]:
 
 
 def _error_panels(result: Stored) -> list[Panel]:
-    draw = partial(convergence.error, result)
+    draw, what = partial(convergence.error, result), "Accuracy" if result.error == TEST_ERROR else "Error"
     return [
-        Panel("error-time", "Error against time", partial(draw, "time")),
-        Panel("error-rounds", "Error against rounds", partial(draw, "rounds")),
-        Panel("error-bytes", "Error against data moved", partial(draw, "bytes")),
+        Panel("error-time", f"{what} against time", partial(draw, "time")),
+        Panel("error-rounds", f"{what} against rounds", partial(draw, "rounds")),
+        Panel("error-bytes", f"{what} against data moved", partial(draw, "bytes")),
     ]
+
+
+def _score_panels(result: Result) -> list[Panel]:
+    if not (kind := scores.kind_of(result)):
+        return []
+    what = "accuracy" if kind == TEST_ERROR else "test loss"
+    over_time = Panel("accuracy", f"{what.capitalize()} against time", partial(scores.accuracy, result))
+    each = Panel("player-accuracy", f"Each player's {what}", partial(scores.player_accuracy, result))
+    return [each] if result.error == kind else [over_time, each]
 
 
 def _run(result: Result) -> Contents:
     goal = Goal.of(result.summary)
     panels = [
         *_error_panels(result),
+        *_score_panels(result),
         *_distribution(result),
         Panel("time-split", "Where each player's time went", partial(timeline.time_split, result)),
         Panel("gantt", "A few rounds, span by span", partial(timeline.gantt, result)),
@@ -106,7 +126,9 @@ def _run(result: Result) -> Contents:
     carried = carried.assign(link=link_names(result))
     long = len(spent) > _MOST_PLAYERS
     spent = spent.sort_values("wait_s", kind="stable") if long else spent
-    players |= {"last_share": "Last in", "final_cost": "Final cost"}
+    players |= {"last_share": "Last in", "final_cost": "Final cost", "accuracy": "Accuracy", "test_loss": "Test loss"}
+    players |= {"gradients_per_update": "Gradients an update"} if result.own_method else {}
+    spent = spent.assign(accuracy=1 - spent["test_error"]) if "test_error" in spent else spent
     tables = [
         table(
             f"Players, {period}{', least waiting first' if long else ''}", spent, players, "players.csv", _MOST_PLAYERS
@@ -170,7 +192,7 @@ def _sweep(result: Sweep) -> Contents:
 
 def _comparison(result: Comparison) -> Contents:
     goal = Goal.of(result.summary)
-    rows = _for_people(goal, result.ranking)
+    rows = with_steps(_for_people(goal, result.ranking))
     headings = {"rank": "Rank", "name": "Scenario", "outcome": "Outcome"} | _headings(goal)
     headings |= {"speedup": "Speed-up", "speedup_interval": "95% interval"} | _STEPS
     tables = [table("Ranking", rows, headings | {"instances_reached": f"Instances {goal.reached}"}, "ranking.csv", 100)]

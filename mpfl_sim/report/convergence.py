@@ -1,7 +1,7 @@
 """The error against seconds, rounds or bytes."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from mpfl_sim.base.errors import InputError, quoted, suggest
-from mpfl_sim.base.units import short
+from mpfl_sim.base.scores import TEST_ERROR, TEST_LOSS, goal_text, is_score
 from mpfl_sim.report import coinciding
 from mpfl_sim.report.axes import in_units, number_ticks, positive, remark, spread
 from mpfl_sim.report.cells import steps_label
@@ -46,7 +46,11 @@ class _Series:
     def meaning(self) -> str:
         if percentile := self.goal.percentile:
             return f"{percentile_name(percentile)} of {self.trials:,} timelines"
-        return f"mean of {self.trials:,} trials" if self.trials > 1 else "error"
+        return f"mean of {self.trials:,} trials" if self.trials > 1 else self.noun
+
+    @property
+    def noun(self) -> str:
+        return "accuracy" if self.facts.get("error") == TEST_ERROR else "error"
 
 
 def _series(source: Stored | Mapping[Any, Result], column: str) -> list[_Series]:
@@ -85,7 +89,7 @@ def _series(source: Stored | Mapping[Any, Result], column: str) -> list[_Series]
 
 @style()
 def error(source: Stored | Mapping[Any, Result], against: Against = "time", *, log_x: bool | None = None) -> Chart:
-    """The error of a run, of several runs given by name, or of a comparison or a tuning.
+    """The error of a run, of several runs given by name, or of a comparison or a tuning. A test error is an accuracy.
 
     The x axis is logarithmic where the curves differ greatly in length, unless `log_x` says otherwise.
     """
@@ -100,21 +104,25 @@ def error(source: Stored | Mapping[Any, Result], against: Against = "time", *, l
     log = bool(len(positive(ends))) and (spread(converging) > 20 if log_x is None else log_x)
     unit, label = in_units(column, ends, log=log)
     chart, axes = new_chart(3.2)
-    axes.set(xscale="log" if log else "linear", yscale="log", xlabel=label, ylabel=_error_label(lines))
+    kinds = {line.facts.get("error") for line in lines}
+    kind = kinds.pop() if len(kinds) == 1 else None
+    shown, scale = (_percent_right, "linear") if kind == TEST_ERROR else (drawable, "log")
+    axes.set(xscale="log" if log else "linear", yscale=scale, xlabel=label, ylabel=_error_label(lines, kind))
     epsilons = sorted({line.facts["epsilon"] for line in lines if line.facts.get("epsilon")})
-    axes.set_ylim(_limits(lines, epsilons))
+    axes.set_ylim((_accuracy_limits if kind == TEST_ERROR else _limits)(lines, epsilons))
 
     entries: list[tuple[Line2D, str]] = []
     keys: dict[str, Artist] = {}
     for number, line in enumerate(lines):
-        handle, extras = _draw(axes, line, column, unit, look := line_look(number), alone, band)
+        handle, extras = _draw(axes, line, column, unit, look := line_look(number), alone, band, shown)
         entries.append((handle, line.meaning if alone else line.label))
         keys = extras | keys
         if line.goal.to_epsilon and pd.notna(at := line.facts[line.goal.column(against)]):
-            axes.plot(at / unit, line.facts["epsilon"], "o", color=look["color"], mec="white", ms=6.5, zorder=5)
+            axes.plot(at / unit, shown(line.facts["epsilon"]), "o", color=look["color"], mec="white", ms=6.5, zorder=5)
             keys["reached"] = Line2D([], [], marker="o", linestyle="", color=look["color"] if alone else GREY)
     for epsilon in epsilons:
-        keys[f"ε = {short(epsilon)}" if len(epsilons) == 1 else "ε"] = axes.axhline(epsilon, color=GREY, lw=1, ls="--")
+        text = plain(goal_text(kind, epsilon), 40) if len(epsilons) == 1 else "ε"
+        keys[text] = axes.axhline(float(shown(epsilon)), color=GREY, lw=1, ls="--")
     if not log:
         axes.set_xlim(0, 1.03 * max(positive(ends), default=unit) / unit)
     number_ticks(axes.xaxis, whole=against == "rounds")
@@ -127,7 +135,7 @@ def error(source: Stored | Mapping[Any, Result], against: Against = "time", *, l
     legend_below(chart, [*entries, *((handle, text) for text, handle in keys.items())])
     name = percentile_name(min(percentiles)) if len(percentiles) == 1 else "reported percentile"
     place = {"time": "instant", "rounds": "round", "bytes": "amount of data"}[against]
-    what = f"the {name} of the timelines' errors" if percentiles else "the trials' mean error"
+    what = f"the {name} of the timelines' errors" if percentiles else f"the trials' mean {lines[0].noun}"
     chart.explain(
         f"A line is {what} at each {place}.",
         percentiles and "A timeline's error is its mean over the gradient noise, if there is any.",
@@ -136,33 +144,44 @@ def error(source: Stored | Mapping[Any, Result], against: Against = "time", *, l
         and source.summary.get("instances")
         and "These are of the first instance of the game.",
         band in keys and "The band runs from the lowest to the highest, and is not a confidence interval.",
-        "reached" in keys and "A dot marks the reported crossing of ε.",
+        "reached" in keys and f"A dot marks the reported crossing of {lines[0].goal.mark}.",
     )
     return chart
 
 
+def scored(result: Result, kind: str) -> Result:
+    """A run on data, as if it had been judged by this kind of error."""
+    if result.error == kind:
+        return result
+    summary = result.summary | {"error": kind, "epsilon": None, "outcome": None}
+    history = result.history.assign(error=result.history[kind.replace("-", "_")])
+    return replace(result, summary=summary, history=history, forecast=None)
+
+
 def _draw(
-    axes: Axes, line: _Series, column: str, unit: float, look: Look, alone: bool, band: str
+    axes: Axes, line: _Series, column: str, unit: float, look: Look, alone: bool, band: str, shown: Callable[[Any], Any]
 ) -> tuple[Line2D, dict[str, Artist]]:
     """The line, and whatever else needs a key in the legend."""
     curve, keys = line.curve, dict[str, Artist]()
     if axes.get_xscale() == "log":
         curve = curve[curve[column] > 0]
-    x, y = curve[column].to_numpy() / unit, drawable(curve["error"])
+    x, y = curve[column].to_numpy() / unit, shown(curve["error"])
     every_round = len(curve) < 60 and not (curve["round"].diff() > 1).any()
     marker = "." if len(set(x)) < 3 else ""
     (handle,) = axes.plot(x, y, drawstyle="steps-post" if every_round else "default", marker=marker, **look)
     if "low" in curve and (curve["low"] < curve["high"]).any():
         shade = {"color": look["color"], "alpha": 0.2, "linewidth": 0, "step": "post" if every_round else None}
-        keys[band] = axes.fill_between(x, drawable(curve["low"]), drawable(curve["high"]), **shade)
+        keys[band] = axes.fill_between(x, shown(curve["low"]), shown(curve["high"]), **shade)
     if "forecast" in curve and curve["forecast"].notna().any():
         dotted: Look = {"color": INK, "linestyle": ":", "linewidth": 1.2 if alone else 0.8}
         expected = curve["forecast"].clip(TINY, 1 / TINY)
         (keys["forecast"],) = axes.plot(x, expected, drawstyle=handle.get_drawstyle(), **dotted)
     if line.facts.get("outcome") in ("diverged", "stalled") and len(curve):
-        top = axes.get_ylim()[1]
+        bottom, top = axes.get_ylim()
         last = int(np.argmax(y >= top)) if (y >= top).any() else -1
-        axes.plot(x[last], min(y[last], top), "X", color=look["color"], mec="white", ms=8, clip_on=False, zorder=5)
+        axes.plot(
+            x[last], np.clip(y[last], bottom, top), "X", color=look["color"], mec="white", ms=8, clip_on=False, zorder=5
+        )
         if alone:
             keys[line.facts["outcome"]] = axes.lines[-1]
     return handle, keys
@@ -183,9 +202,21 @@ def _limits(lines: list[_Series], epsilons: list[float]) -> tuple[float, float]:
     return low / margin, high * margin
 
 
-def _error_label(lines: list[_Series]) -> str:
-    kinds = {line.facts.get("error") for line in lines}
-    kind = kinds.pop() if len(kinds) == 1 else None
+def _percent_right(errors: Any) -> np.ndarray:
+    return 100 * (1 - np.minimum(drawable(errors), 1))
+
+
+def _accuracy_limits(lines: list[_Series], epsilons: list[float]) -> tuple[float, float]:
+    """The start, which is a guess, lies below. It would flatten all that matters."""
+    later = [error for line in lines for error in line.curve.loc[line.curve["round"] > 0, "error"] if error <= 1]
+    values = _percent_right((later or [0, 1]) + epsilons)
+    margin = max(0.1 * np.ptp(values), 1)
+    return max(values.min() - margin, 0), min(values.max() + margin, 100.5)
+
+
+def _error_label(lines: list[_Series], kind: str | None) -> str:
+    if is_score(kind):
+        return {TEST_ERROR: "Test accuracy (%)", TEST_LOSS: "Test loss"}.get(str(kind), plain(kind, 40))
     if kind == "residual":
         return "Relative squared residual"
     shared = all(line.facts.get("target") == "shared model" for line in lines)

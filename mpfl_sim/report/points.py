@@ -85,7 +85,7 @@ class Points:
         values = values.where(np.isfinite(values) & (table["outcome"] != "diverged"))
         gap = table["outcome"].where(table["outcome"].isin(GAPS), GAPS[0]).where(values.isna(), "")
         if self.column == "final_error" and "error" in table:  # on its way to diverging, it would swamp the scale
-            grew = (table["error"] != "absolute") & (values > 1 + 1e-9)
+            grew = table["error"].isin(("relative", "residual")) & (values > 1 + 1e-9)
             values, gap = values.mask(grew), gap.mask(grew, "error grew")
         self.table = table.assign(value=values, gap=gap, target=target)
         self._held: dict[str, Any] = {}

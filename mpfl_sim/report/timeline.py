@@ -33,7 +33,7 @@ def accounts(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     return table.drop(columns=list(names.values())).rename(columns=names), "up to ε"
 
 
-def _rows_chart(names: "pd.Series | list[str]") -> tuple[Chart, Axes]:
+def rows_chart(names: "pd.Series | list[str]") -> tuple[Chart, Axes]:
     chart, axes = new_chart(max(2.2, 1.0 + 0.17 * len(names)))
     axes.set_yticks(range(len(names)), [plain(name, 26) for name in names], size=SMALL)
     axes.set_ylim(len(names) - 0.5, -0.5)
@@ -56,7 +56,7 @@ def time_split(result: Result) -> Chart:
     seconds = players[[f"{state}_s" for state in STATE_COLOURS]].to_numpy(dtype=float).T
     unit, label = in_units("time_s", seconds.sum(axis=0))
     ends = seconds.cumsum(axis=0) / unit
-    chart, axes = new_chart(3.2) if crowd else _rows_chart(player_names(result))
+    chart, axes = new_chart(3.2) if crowd else rows_chart(player_names(result))
     for end, length, colour in zip(ends, seconds / unit, STATE_COLOURS.values(), strict=True):
         if crowd:
             edges = np.arange(len(players) + 1)
@@ -127,7 +127,7 @@ def gantt(result: Result) -> Chart:
     spans, names = by_node(spans, result.players)
     names = [*player_names(result), *map(node_names(result).__getitem__, names[len(result.players) :])]
     nodes = [*players["player"], *range(len(result.players), len(names))[:_MOST_REGIONS]]
-    chart, axes = _rows_chart([names[node] for node in nodes])
+    chart, axes = rows_chart([names[node] for node in nodes])
     shown = spans.assign(row=spans["node"].map({node: row for row, node in enumerate(nodes)}))
     shown = shown.dropna(subset="row")
     recorded = shown.groupby("row", as_index=False).agg({"start_s": "min", "end_s": "max"})

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from mpfl_sim.base.errors import counted
-from mpfl_sim.base.units import short
+from mpfl_sim.base.scores import goal_text, is_score
 from mpfl_sim.results.text import duration, percentile_name
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ class Goal(NamedTuple):
     epsilon: float | None = None
     rounds: float | None = None  # only without an ε
     percentile: float | None = None  # only where the timing is random
+    score: str | None = None  # the kind of error, where that is no distance from a solution
 
     @classmethod
     def of(cls, summary: Mapping[str, Any]) -> Self:
@@ -35,7 +36,7 @@ class Goal(NamedTuple):
             return cls(**summary["goal"])
         percentile = summary["percentile"] if summary["own_timelines"] and summary["trials"] > 1 else None
         if summary["epsilon"]:
-            return cls("epsilon", summary["epsilon"], None, percentile)
+            return cls("epsilon", summary["epsilon"], None, percentile, _score(summary["error"]))
         return cls("finish", None, None, percentile)
 
     @classmethod
@@ -50,11 +51,14 @@ class Goal(NamedTuple):
         stop = model.stop
         percentile = stop.percentile if model.own_timelines and stop.trials != 1 else None
         if stop.epsilon:
-            return cls("epsilon", stop.epsilon, None, percentile)
+            return cls("epsilon", stop.epsilon, None, percentile, _score(model.training.measure.kind))
         return cls("finish", None, model.scenario.stop.rounds, percentile)
 
     @classmethod
     def among(cls, goals: Iterable["Goal"]) -> Self:
+        goals = list(goals)
+        if len({goal.score for goal in goals if goal.to_epsilon}) > 1:  # no one name fits
+            goals = [goal._replace(epsilon=None, score=None) for goal in goals]
         ends, *numbers = ({value for value in column if value} for column in zip(*goals, strict=True))
         return cls("epsilon" if "epsilon" in ends else "finish", *(None if len(n) != 1 else min(n) for n in numbers))
 
@@ -64,7 +68,7 @@ class Goal(NamedTuple):
 
     def is_apart(self, target: str) -> bool:
         """Whether a time answers another question than the equilibrium's. Rounds are the same for any target."""
-        return self.to_epsilon and target != "equilibrium"
+        return self.to_epsilon and target == "shared model"
 
     @property
     def time(self) -> str:
@@ -95,8 +99,13 @@ class Goal(NamedTuple):
     @property
     def name(self) -> str:
         if self.to_epsilon:
-            return f"ε = {short(self.epsilon)}" if self.epsilon else "ε"
+            return goal_text(self.score, self.epsilon) if self.epsilon else "ε"
         return counted(self.rounds, "round") if self.rounds else "the rounds"
+
+    @property
+    def mark(self) -> str:
+        """Its name in a heading."""
+        return self.name if self.score else "ε"
 
     @property
     def reach(self) -> str:
@@ -117,11 +126,11 @@ class Goal(NamedTuple):
 
     @property
     def get_there(self) -> str:
-        return "reach ε" if self.to_epsilon else "finish"
+        return f"reach {self.mark}" if self.to_epsilon else "finish"
 
     @property
     def missed(self) -> str:
-        return "missed ε" if self.to_epsilon else "unfinished"
+        return f"missed {self.mark}" if self.to_epsilon else "unfinished"
 
     @property
     def at(self) -> str:
@@ -132,7 +141,7 @@ class Goal(NamedTuple):
 
     @property
     def title(self) -> str:
-        what = "Time to ε" if self.to_epsilon else "Time to finish"
+        what = f"Time to {self.mark}" if self.to_epsilon else "Time to finish"
         return f"{what}, {percentile_name(self.percentile)}" if self.percentile else what
 
     @property
@@ -140,6 +149,10 @@ class Goal(NamedTuple):
         """The headings of the other percentiles that a table shows."""
         others = [percent for percent in (50, 95) if self.percentile not in (None, percent)]
         return {f"time_p{percent}_s": percentile_name(percent).capitalize() for percent in others}
+
+
+def _score(kind: str) -> str | None:
+    return kind if is_score(kind) else None
 
 
 EPSILON, FINISH = GOALS = Goal("epsilon"), Goal("finish")

@@ -1,14 +1,20 @@
 """A run's summary in sentences, with the answer first."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mpfl_sim.base.errors import counted, name_players, printable
+from mpfl_sim.base.errors import counted, name_players, printable, quoted
+from mpfl_sim.base.scores import TEST_ERROR, TEST_LOSS, goal_text, is_score, value_text
 from mpfl_sim.base.units import Bytes, Seconds, short
 from mpfl_sim.network.transports import TRANSPORTS
 
 _NOTABLE_SLOWDOWN = 1.1
+
+_SCORES = {
+    TEST_ERROR: "the share of all test rows that their own player's model gets wrong",
+    TEST_LOSS: "the mean loss on all test rows, each by its own player's model",
+}
 
 
 def duration(seconds: float | None) -> str:
@@ -40,8 +46,8 @@ def _answer_time(summary: dict[str, Any], end: str) -> str:
 
 
 def headline(summary: dict[str, Any]) -> str:
-    outcome, epsilon = summary["outcome"], summary["epsilon"]
-    goal = f"ε = {short(epsilon)}" if epsilon else ""
+    outcome, epsilon, kind = summary["outcome"], summary["epsilon"], summary.get("error")
+    goal = goal_text(kind, epsilon) if epsilon else ""
     if outcome == "reached":
         return (
             f"Reached {goal} after {_answer_time(summary, 'epsilon')}, "
@@ -51,17 +57,19 @@ def headline(summary: dict[str, Any]) -> str:
     spent = f"{time}, {counted(summary['rounds'], 'round')}, {Bytes(summary['bytes_total']).human()}"
     if outcome == "diverged":
         return f"Diverged after {spent}."
-    error = short(summary["error_level"] or summary["final_error"])
+    level = summary["error_level"] or summary["final_error"]
+    error = value_text(kind, level)
+    subject, value = ("it", error) if is_score(kind) else ("the error", short(level))
     if outcome == "stalled":
-        return f"Stalled after {spent}, at an error of {error}."
+        return f"Stalled after {spent}, at {error}."
     if outcome != "budget":
-        cause = "noise holds the error at" if outcome == "noise-floor" else "the error settled at"
-        return f"Did not reach {goal}: {cause} {error} (ran {spent})."
+        cause = f"noise holds {subject} at" if outcome == "noise-floor" else f"{subject} settled at"
+        return f"Did not reach {goal}: {cause} {value} (ran {spent})."
     if summary["interrupted"]:
-        return f"Interrupted after {spent}, at an error of {error}."
-    return (
-        f"Did not reach {goal} in {spent}: the error is {error}." if goal else f"Ran {spent}, to an error of {error}."
-    )
+        return f"Interrupted after {spent}, at {error}."
+    if not goal:
+        return f"Ran {spent}, to {error}."
+    return f"Did not reach {goal} in {spent}: {subject} is {'at ' if is_score(kind) else ''}{value}."
 
 
 def error_meaning(summary: dict[str, Any]) -> str:
@@ -71,6 +79,8 @@ def error_meaning(summary: dict[str, Any]) -> str:
         else (summary["trials"], "trials")
     )
     mean = f", averaged over {draws:,} {what}" if draws > 1 else ""
+    if is_score(kind := summary["error"]):
+        return f"Error is {_SCORES.get(kind) or 'the measure ' + quoted(kind) + ' of the game'}{mean}."
     if summary["error"] == "residual":
         return f"Error is the squared residual, ‖x − Π(x − F(x))‖², over its value at the start{mean}."
     letter, target = ("x", "the equilibrium") if summary["target"] == "equilibrium" else ("w", "FedAvg's own target")
@@ -82,7 +92,7 @@ def error_meaning(summary: dict[str, Any]) -> str:
 
 def details(summary: dict[str, Any]) -> list[str]:
     """What follows the headline and the advice, warnings apart."""
-    lines = [_spread(summary), error_meaning(summary)]
+    lines = [_spread(summary), error_meaning(summary), _metrics(summary)]
     of_noise = summary["noise_factors"] if summary["own_timelines"] else summary["time_to_epsilon_ci_s"]
     if summary["trials"] > 1 and summary["draws"] > 1 and (of_noise or [0, 0])[1] is None:
         key = "draws" if summary["own_timelines"] else "trials"
@@ -103,10 +113,33 @@ def details(summary: dict[str, Any]) -> list[str]:
     costs += [f"{short(energy / 3600)} Wh"] if energy is not None else []
     if costs:
         lines.append(f"Cost{' to ε' if reached else ''}: {', '.join(costs)}.")
-    steps = f"τ = {summary['local_steps']:,}" if summary["local_steps"] else "τ varies"
+    steps = local_work(summary)
     steps += f", extrapolation {summary['extrapolation']:g}" if summary["extrapolation"] else ""
-    lines.append(f"Ran {summary['algorithm']} ({design(summary)}), {steps}, step size {summary['step_size']:.4g}.")
+    lines.append(f"Ran {summary['algorithm']} ({design(summary)}), {steps}, step size {step_sizes(summary)}.")
     return [line for line in lines if line]
+
+
+def local_work(summary: Mapping[str, Any]) -> str:
+    if summary["own_steps"]:
+        return f"{short(summary['gradients_per_update'] or 0)} gradients an update"
+    return f"τ = {summary['local_steps']:,}" if summary["local_steps"] else "τ varies"
+
+
+def step_sizes(summary: Mapping[str, Any]) -> str:
+    """The players' least and largest."""
+    least = summary["step_size"]
+    return " to ".join(dict.fromkeys(f"{step:.4g}" for step in (least, summary.get("step_size_max") or least)))
+
+
+def _metrics(summary: dict[str, Any]) -> str:
+    kinds = {"test_error": TEST_ERROR, "test_loss": TEST_LOSS} if summary["game"]["kind"] == "data" else {}
+    known = {kinds.get(name, name): value for name, value in summary["metrics"].items() if value is not None}
+    if summary["error"] in known:
+        known[summary["error"]] = summary["final_error"]
+    if not known or summary["outcome"] == "diverged":
+        return ""
+    values = ", ".join(value_text(kind, value) for kind, value in known.items())
+    return f"At the end, after {counted(summary['rounds'], 'round')}: {values}."
 
 
 def _spread(summary: dict[str, Any]) -> str:

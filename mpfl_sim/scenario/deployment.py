@@ -42,7 +42,7 @@ class Workload(NamedTuple):
     @classmethod
     def of(cls, game: Game, training: Training) -> Self:
         algorithm, sgd, compressor = training.algorithm, training.sgd, training.compressor
-        work = (lambda player, version, steps: sgd.work(version, steps)) if sgd.refresh else None
+        work = sgd.work if sgd.refresh else None
         steady = algorithm.timing_is_blind and algorithm.local_steps.steady and sgd.refresh <= 1
         shrinks = None if compressor.exact else [compressor.size(dim) / (VALUE_BYTES * dim) for dim in game.dims]
         return cls(game, training.rounds, training.step_count, work, steady, shrinks, algorithm.shares_model)
@@ -74,7 +74,7 @@ class Deployment:
         game, scale, cost = workload.game, scenario.scale, scenario.cost or CostSpec()
         regions = resolve_regions(scenario.regions, game.players)
         with at_key("players"):
-            fleet = Fleet(scenario.players, game.dims, scale)
+            fleet = Fleet(scenario.players, game.dims, scale, game.names)
         named = [("server", scenario.server), *((f"regions[{k}]", region) for k, region in enumerate(scenario.regions))]
         hosts: dict[str, HostSpec] = {} if scenario.peers else {key: scale.table(host) for key, host in named}
         core, sites = scenario.network.place(fleet.values["site"], hosts, scale)

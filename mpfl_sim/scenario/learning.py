@@ -1,6 +1,6 @@
 """The part of a model that decides the iterates, given a timeline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -24,6 +24,7 @@ def fingerprint(tables: Any) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Learning:
+    given: Game
     game: Game  # what the algorithm solves
     constants: Constants
     training: Training
@@ -35,16 +36,18 @@ class Learning:
     def of(cls, scenario: Scenario) -> Self:
         algorithm, compressor = scenario.algorithm, scenario.compression
         with at_key("game"):
-            game = scenario.game.build()
+            given = scenario.game.build()
         with at_key("algorithm"):
-            game = algorithm.problem(game)
+            game = algorithm.problem(given)
             constants = game.constants if algorithm.shares_model else scenario.game.constants(game)
             sgd = algorithm.sgd(game, constants)
             horizon = scenario.stop.rounds or algorithm.local_steps.rounds
             with at_key("local_steps"):
                 step_count = algorithm.bind_steps(game, sgd, horizon)
             with at_key("step_size"):
-                step_size = algorithm.bind_step(constants, horizon)
+                algorithm.step_size.check(game.players)
+                slope = game.slope(sgd.batch)
+                step_size = algorithm.bind_step(replace(constants, slope=slope and slope + sgd.prox_weight), horizon)
         # A method sees all that its player was sent, which may be more than the player's cost depends on.
         in_full = isinstance(algorithm, Method) and (scenario.peers or scenario.server.sends != "needed")
         seen, rounds = InFull(game) if in_full else game, horizon or DEFAULT_ROUNDS
@@ -53,7 +56,7 @@ class Learning:
         tables = {key: getattr(scenario, key) for key in ("seed", "game", "algorithm", "sync", "compression", "peers")}
         tables["regions"] = [(region.players, region.rounds) for region in scenario.regions]
         tables["sends"] = compressor.exact or scenario.server.sends
-        return cls(game, constants, training, tables | {"stop": scenario.stop})
+        return cls(given, game, constants, training, tables | {"stop": scenario.stop})
 
     @cached_property
     def key(self) -> str:

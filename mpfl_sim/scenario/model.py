@@ -139,10 +139,13 @@ class Model:
 
     @cached_property
     def problem(self) -> Problem:
-        """The constants that a scenario overrides change only its theorem steps."""
-        game = {key: value for key, value in self.scenario.game if key not in ("mu", "ell", "l_max")}
-        target = "shared model" if self.scenario.algorithm.shares_model else "equilibrium"
-        return Problem(fingerprint(game), (self.stop.epsilon, self.training.measure.kind, self.stop.percentile), target)
+        """The constants that a scenario overrides change only its theorem steps. A score judges any model alike."""
+        spec, measure = self.scenario.game, self.training.measure
+        target, free = "shared model" if self.scenario.algorithm.shares_model else "equilibrium", ("mu", "ell", "l_max")
+        if not measure.vanishes:
+            target = "score"
+        game = {key: value for key, value in spec if key not in free + (() if measure.vanishes else spec.model_keys)}
+        return Problem(fingerprint(game), (self.stop.epsilon, measure.kind, self.stop.percentile), target)
 
     @property
     def same_on_any_network(self) -> bool:
@@ -179,7 +182,7 @@ class Model:
 
     @cached_property
     def step_sizes(self) -> list[float]:
-        return [self.training.step_size(steps, 0) for steps in self.local_steps]
+        return [self.training.step_size(player, steps, 0) for player, steps in enumerate(self.local_steps)]
 
     @cached_property
     def slowest_pace(self) -> float:

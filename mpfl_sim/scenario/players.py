@@ -1,6 +1,6 @@
 """The `[players]` table. Each key is one value for all, a list, or a distribution."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 from math import inf
@@ -9,11 +9,11 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import PlainValidator, SkipValidation, model_validator
 
-from mpfl_sim.base.errors import InputError, at_key, name_players, printable, quoted, suggest
+from mpfl_sim.base.errors import InputError, at_key, listed, name_players, printable, quoted, suggest
 from mpfl_sim.base.looping_rate import Trace
 from mpfl_sim.base.streams import stream
 from mpfl_sim.base.units import BitRate, Bytes, Seconds
-from mpfl_sim.inputs.fields import read_unit
+from mpfl_sim.inputs.fields import fold, read_unit
 from mpfl_sim.inputs.naming import ByKey, NamesColumns
 from mpfl_sim.inputs.player_table import PLAYER_FIELDS, PlayerTable, read_player_table
 from mpfl_sim.inputs.profiles import PROFILES
@@ -148,17 +148,43 @@ class PlayersSpec(NamesColumns):
             raise InputError(error.problem, place + error.key.removeprefix(key)) from None
 
 
+def _in_order_of(names: Sequence[str], cells: dict[str, tuple[Any, ...]]) -> dict[str, tuple[Any, ...]]:
+    """A table that names the game's players may list them in any order."""
+    rows = {fold(name or ""): row for row, name in enumerate(cells.get("name", ()))}
+    order = [rows.get(fold(name), -1) for name in names]
+    if sorted(order) != list(range(len(names))):
+        return cells
+    return {key: tuple(column[row] for row in order) for key, column in cells.items()}
+
+
+def _named(names: Sequence[str], given: list[str | None]) -> list[str]:
+    """A player may have a new name, but not that of another, whose values it would then have too."""
+    places = {fold(name): player for player, name in enumerate(names)}
+    for own, name in zip(names, given, strict=True):
+        if name and fold(name) != fold(own) and fold(name) in places:
+            problem = f"{quoted(name)} stands where the data has {quoted(own)}. Use its sorted names: {listed(names)}."
+            raise InputError(problem, "name")
+    return [name or own for own, name in zip(names, given, strict=True)]
+
+
 class Fleet:
     """Each player's value of each key: from an exception, its table row, the key, its profile, or the default."""
 
-    def __init__(self, spec: PlayersSpec, dims: list[int], scale: ScaleSpec) -> None:
+    def __init__(
+        self, spec: PlayersSpec, dims: list[int], scale: ScaleSpec, names: Sequence[str] | None = None
+    ) -> None:
+        """`names` are those that the game has for its players."""
         self.players = count = len(dims)
         self.warnings: list[str] = []
         self.defaulted: list[str] = []
         self.filled: dict[str, str] = {}  # the players whose cell in each column is blank
         self._spec, self._cells, self._scale = spec, self._read_table(spec), scale
+        if names:
+            self._cells = _in_order_of(names, self._cells)
         self.exceptions = {key: self._excepted(key) for key in spec.own_keys()}
         self.values: dict[str, list[Any]] = {key: self._given(key) for key in spec.own_keys()}
+        if names:
+            self.values["name"] = _named(names, self.values["name"])
         for player in self.exceptions["profile"]:
             if all(self.values[key][player] is not None for key in ("latency", "uplink", "downlink")):
                 self.warnings.append(f"players.profile[{player}] has no effect: its latency and rates are all given.")
@@ -184,7 +210,7 @@ class Fleet:
             if table.rows != self.players:
                 raise InputError(
                     f"{quoted(spec.file.name)} lists {table.rows} players, but the game has {self.players}. "
-                    "Change game.players, or the table."
+                    "Change the game's players, or the table."
                 )
         return table.columns
 

@@ -19,6 +19,7 @@ def scenario_warnings(model: Model) -> list[Note]:
     found = [*network_warnings(model), *_of_the_method(model), *_idle_keys(model), *_coarse_compression(model)]
     if model.random and model.stop.trials == 1:
         found.append(Note("one-trial", "One trial of a random scenario gives no interval. Raise trials."))
+    found += [*model.learning.given.warnings, *model.training.measure.reach_warnings(model.stop.epsilon)]
     return [*found, *filter(None, (model.training.measure.warning, model.learning.search_warning))]
 
 

@@ -27,6 +27,7 @@ def window(rounds: float) -> float:
 
 def _margin(values: np.ndarray, t: float) -> np.ndarray:
     """For each row, the factor by which `t` standard errors move its mean, on a log scale."""
+    values = values.clip(0)  # a game's own measure may fall below 0
     count, totals = values.shape[-1], values.sum(axis=-1, keepdims=True)
     shares = values / np.where(totals > 0, totals, 1)
     return np.exp(t * np.sqrt(np.maximum(count * (shares**2).sum(axis=-1) - 1, 0) / max(count - 1, 1)))
@@ -143,7 +144,7 @@ class Crossing:
         """By Chernoff's bound on a χ² mean. The trials' scatter gives its degrees of freedom at one instant, and the
         error forgets itself no more slowly than it fell."""
         variance, square = self._scatter - first.scatter
-        if not (self.wary_from and variance and level):
+        if not (self.wary_from and variance and level > 0 and self.wary_from > 0):
             return False
         memory = 2 * max(first.rounds, 1) / max(math.log(self.wary_from / self.epsilon), 1)
         freedom = 2 * len(self._error_sums) * square / variance * max((self._samples - first.samples) / memory, 1)

@@ -5,7 +5,7 @@ from itertools import product
 from math import inf
 from typing import Any
 
-from mpfl_sim.base.errors import counted, name_link, name_players
+from mpfl_sim.base.errors import name_link, name_players
 from mpfl_sim.base.files import InputFile
 from mpfl_sim.base.units import BitRate, Seconds
 from mpfl_sim.inputs.player_table import read_player_table
@@ -43,6 +43,7 @@ def describe_method(model: Model) -> dict[str, Any]:
         "regions": len(model.deployment.regions),
         "local_steps": model.local_steps[0] if fixed else None,
         "step_size": min(model.step_sizes),
+        "step_size_max": max(model.step_sizes),
         "seed": scenario.seed,
         "trials": model.stop.trials,
         "draws": model.draws,
@@ -52,12 +53,8 @@ def describe_method(model: Model) -> dict[str, Any]:
 
 
 def file_notes(model: Model) -> dict[str, list[str]]:
-    game, core, table, notes = model.game, model.deployment.core, model.scenario.players.file, {}
-    if file := getattr(model.scenario.game, "file", None):
-        notes[file.name] = [
-            f"{counted(game.players, 'player')}, {counted(len(game.start), 'dimension')}, "
-            f"{counted(game.samples, 'sample')}."
-        ]
+    core, table = model.deployment.core, model.scenario.players.file
+    notes = {name: list(own) for name, own in model.learning.given.file_notes.items()}
     if isinstance(core, RoutedCore) and core.backbone.topology.notes:
         notes[core.backbone.topology.name] = list(core.backbone.topology.notes)
     if isinstance(core, MatrixCore):

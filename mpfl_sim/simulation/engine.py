@@ -34,15 +34,18 @@ class Piece(NamedTuple):
     rounds: np.ndarray
     delivered: np.ndarray
     errors: np.ndarray
+    metrics: np.ndarray | None = None
 
 
 Observer = Callable[["Run", Piece], None]
 
 
-def replay_of(model: Model, trial: int = 0) -> Replay | BatchReplay:
+def replay_of(model: Model, trial: int = 0, metrics: bool = False) -> Replay | BatchReplay:
+    """With `metrics`, it also gives those of the game, if that has any."""
     if model.may_batch:
         return BatchReplay(model.training, model.draws)
-    return (Replay if model.learning.timing_is_blind else LiveReplay)(model.learning_state(trial))
+    scored = model.game if metrics and model.game.metric_names else None
+    return (Replay if model.learning.timing_is_blind else LiveReplay)(model.learning_state(trial), scored)
 
 
 def restarting(simulate: Callable[[Model], T], model: Model) -> T:
@@ -80,7 +83,7 @@ class Run:
         observers: Sequence[Observer] = (),
         trial: int = 0,
         timing: Timing | None = None,
-        replay: Surrogate | NoReplay | None = None,
+        replay: Replay | BatchReplay | Surrogate | NoReplay | None = None,
     ) -> None:
         self.rule, self._observers, self.trial = rule, observers, trial
         self.model = model = rule.model
@@ -141,7 +144,7 @@ class Run:
             self.stop(rule.decide(self, piece.rounds, played))
         if piece.entries["kind"][-1] == SPENT:
             rule.spend_budget()
-        self._notify(Piece(*piece, delivered, played.errors))
+        self._notify(Piece(*piece, delivered, played.errors, played.metrics))
         if (seconds := monotonic() - started) > _PAUSE_S or played.entries == self._pace:
             self._pace = max(int(played.entries * min(_PAUSE_S / 2 / (seconds or 1e-9), 4)), 1)
         return rest

@@ -28,15 +28,18 @@ class History:
         self._every, self._mean = model.scenario.output.every, model.own_timelines
         self._capacity = max(100, min(_MOST_ROWS, _MOST_CELLS // (KEPT_TIMELINES if self._mean else model.draws)))
         fields = [("round", int), ("time_s", float), ("bytes_total", float)]
-        self._last = np.zeros(0, [*fields, ("error", float, (1 if self._mean else model.draws,))])
+        curves, names = 1 if self._mean else model.draws, len(model.game.metric_names)
+        self._last = np.zeros(0, [*fields, ("error", float, (curves,)), ("metrics", float, (curves, names))])
         self._parts, self._rows = [self._last], 0
 
     def __call__(self, run: Run, piece: Piece) -> None:
         if not len(rounds := piece.rounds):
             return
-        rows = np.empty(len(rounds), self._last.dtype)
+        rows = np.zeros(len(rounds), self._last.dtype)
         rows["round"], rows["time_s"], rows["bytes_total"] = rounds["number"], rounds["time"], piece.delivered
         rows["error"] = piece.errors.mean(axis=1, keepdims=True) if self._mean else piece.errors
+        if piece.metrics is not None:
+            rows["metrics"] = piece.metrics.mean(axis=1, keepdims=True) if self._mean else piece.metrics
         self._last = rows[-1:]
         self._parts.append(rows[self._kept(rows)])
         self._rows += len(self._parts[-1]) + 1

@@ -26,6 +26,7 @@ STATES = ("compute", "send", "receive", "wait", "offline")
 _COMPUTE, _SEND, _RECEIVE, _WAIT, _OFFLINE = range(len(STATES))
 _NODE = np.dtype(
     [("since", "f8"), ("held", "f8"), ("sent", "f8"), ("seconds", "f8", len(STATES))]
+    + [("computed", "f8"), ("gradients", "f8")]
     + [(name, "i8") for name in ("updates", "computing", "sending", "receiving", "absences", "gone")]
 )
 _TOTALS = np.dtype(
@@ -81,6 +82,8 @@ def _read(
             totals.dropped += entry["size"]
         elif kind == UPDATED:
             node.computing = 0
+            node.computed += 1
+            node.gradients += entry.overhead
         elif kind in (BEGAN, COUNTED):
             node.computing += kind == BEGAN
             node.updates += kind == COUNTED

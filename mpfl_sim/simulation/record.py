@@ -16,7 +16,7 @@ from mpfl_sim.scenario.cost import CostSpec
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.warnings import unpriced_gradient
 from mpfl_sim.simulation.crossing import Interval
-from mpfl_sim.simulation.engine import Observer, Run
+from mpfl_sim.simulation.engine import Observer, Run, replay_of
 from mpfl_sim.simulation.history import KEPT_TIMELINES, MAX_SPANS, History, Spans
 from mpfl_sim.simulation.ledger import Accounts
 from mpfl_sim.simulation.stop_rule import Ending, KnownRounds, StopRule
@@ -57,6 +57,7 @@ class Learnt(NamedTuple):
     curve: np.ndarray  # the rows of its history
     actions: np.ndarray
     warnings: tuple[Note, ...]
+    own_steps: bool  # whether a user's method did without τ
 
 
 class Timeline(NamedTuple):
@@ -110,7 +111,7 @@ def play(
         rule,
         [*([history] if kept else ()), *([] if trial else [spans]), *observers],
         trial,
-        replay=NoReplay() if learnt else None,
+        replay=NoReplay() if learnt else replay_of(model, trial, metrics=bool(kept)),
     )
     with around(run):
         dip, rows = run.execute().reached, history.rows()
@@ -118,6 +119,8 @@ def play(
             learnt = _learnt(run, rows)
         elif kept:
             rows["error"][:, 0] = np.interp(rows["round"], learnt.curve["round"], learnt.curve["error"][:, 0])
+            for place, known in enumerate(learnt.curve["metrics"][:, 0].T):
+                rows["metrics"][:, 0, place] = np.interp(rows["round"], learnt.curve["round"], known)
         whole = Usage.of(run, run.final)
         to_epsilon = Spent.of(run, dip.accounts, dip.time, dip.rounds) if dip else Spent()
         spent = Spent.of(run, run.final, run.final.time, run.rounds)
@@ -144,7 +147,8 @@ def _learnt(run: Run, rows: np.ndarray) -> Learnt:
     assert run.ending
     noise = run.rule.crossing.interval("number") if run.rule.crossing else (None, None)
     crossing, warnings = run.reached.rounds if run.reached else math.inf, tuple(_late_warnings(run))
-    return Learnt(run.ending, judge(run), crossing, noise, run.rounds, run.errors, rows, run.replay.actions(), warnings)
+    actions, own_steps = run.replay.actions(), isinstance(run.replay, LiveReplay) and run.replay.own_steps
+    return Learnt(run.ending, judge(run), crossing, noise, run.rounds, run.errors, rows, actions, warnings, own_steps)
 
 
 def _late_warnings(run: Run) -> Iterator[Note]:

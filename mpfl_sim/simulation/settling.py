@@ -9,6 +9,7 @@ from mpfl_sim.scenario.model import Model
 
 ROUND_OFF = 1e-22  # of the first error
 FEWEST_UPDATES = 16
+_FORGOTTEN, _NEAR = 6, 1.2  # the fall in the logarithm of the slowest mode, and a factor on the equilibrium's score
 
 
 class Trend:
@@ -67,6 +68,14 @@ class Trend:
         return noisy and change < 0.5 and abs(last - before) < 2 * float(np.abs(steps).mean())
 
 
+def _score_has_settled(model: Model, level: float, updates: int) -> bool:
+    """A score may rest for long on its way, as an accuracy does between two rows that it gets right."""
+    measure, forgotten = model.training.measure, model.slowest_pace * updates > _FORGOTTEN
+    if measure.limit is not None and measure.misses(model.stop.epsilon):
+        return forgotten or level <= _NEAR * measure.limit
+    return forgotten and (model.learning.has_floor or model.drifts or measure.limit is None)
+
+
 def settled_level(
     model: Model, trend: Trend, rounds: float, updates: int, prediction: Forecast | None, absence: bool
 ) -> float | None:
@@ -92,6 +101,8 @@ def settled_level(
         return None
     if absence or not model.slowest_pace:
         return level
+    if not model.training.measure.vanishes:
+        return level if _score_has_settled(model, level, updates) else None
     coarse = not model.scenario.compression.exact and level < 1e-12 * model.learning.start_error
     if not (model.learning.has_floor or model.drifts or coarse):  # then nothing holds a strongly monotone game back
         return None

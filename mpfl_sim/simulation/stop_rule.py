@@ -13,7 +13,7 @@ from mpfl_sim.simulation.ledger import Accounts, Ledger
 from mpfl_sim.simulation.settling import Trend, settled_level
 
 DIVERGENCE = 1e12
-_FIRST_REVIEW = 1024
+_FIRST_REVIEW, _EARLY_REVIEW = 1024, 128  # the second, where even the equilibrium misses ε
 
 Ending = Literal["reached", "diverged", "stalled", "rounds", "time", "interrupted", "hopeless", "settled"]
 
@@ -38,7 +38,7 @@ class StopRule:
     def __init__(self, model: Model, prediction: Forecast | None = None) -> None:
         self.model, self.prediction = model, prediction
         epsilon, start = model.stop.epsilon, model.learning.start_error
-        self.trend, self.ceiling = Trend(start), DIVERGENCE * (start or 1)
+        self.trend, self.ceiling = Trend(start), DIVERGENCE * (abs(start) or 1)
         self.crossing = Crossing(epsilon, model.draws, model.learning.random, model.learning.noisy) if epsilon else None
         # The forecast's floor is exact for additive noise, and a little low for minibatches.
         if self.crossing and prediction and prediction.stable and prediction.floor > self.crossing.epsilon:
@@ -47,7 +47,8 @@ class StopRule:
             self.crossing.wary_from = start
         self.own_rounds, self.own_times = np.full((2, model.draws), np.nan)  # of each draw's first crossing
         self.cut_short = False  # whether a budget ended the run before the crossing and its interval were certain
-        self._review_at, self._reviews_settled = _FIRST_REVIEW, 0
+        self._review_at = _EARLY_REVIEW if model.training.measure.misses(epsilon) else _FIRST_REVIEW
+        self._reviews_settled = 0
 
     @property
     def confirmed(self) -> Dip | None:
@@ -55,7 +56,7 @@ class StopRule:
 
     def low(self, run: Status) -> float:
         """The mean error at or under which `decide` must be called."""
-        return self.crossing.epsilon if self.crossing and self.crossing.admits(run.rounds) else -1.0
+        return self.crossing.epsilon if self.crossing and self.crossing.admits(run.rounds) else -math.inf
 
     def due(self) -> list[float]:
         """The rounds after which it must be, besides those of a low error or of one above the `ceiling`."""
@@ -93,7 +94,8 @@ class StopRule:
         if not stop.epsilon or stop.rounds or stop.time or schedule.rounds or not schedule.steady:
             return False
         calm = run.now >= self.model.deployment.last_event_at
-        return calm and self.trend.level >= 1.5 * stop.epsilon and bool(self.settled(run))
+        clear = self.trend.level >= 1.5 * stop.epsilon or self.model.training.measure.misses(stop.epsilon)
+        return calm and clear and bool(self.settled(run))
 
     def settled(self, run: Status) -> float | None:
         """The level above ε at which the error has settled. Across a scripted event, the past tells nothing."""

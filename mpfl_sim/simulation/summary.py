@@ -127,6 +127,11 @@ def result_of(model: Model, record: Record, prediction: Forecast | None, warning
     )
     if model.game.has_costs:
         players["final_cost"] = tables.final_costs(model, actions, spent.rounds)
+    with np.errstate(all="ignore"):
+        metrics = dict(zip(model.game.metric_names, model.game.metrics(actions).mean(axis=0), strict=True))
+        players = players.assign(**model.game.player_columns(actions))
+    if own_steps := bool(record.learnt and record.learnt.own_steps):
+        players["local_steps"] = math.nan
     summary = {
         **header("run", model.scenario.name),
         "outcome": verdict.outcome,
@@ -144,11 +149,14 @@ def result_of(model: Model, record: Record, prediction: Forecast | None, warning
         "currency": model.deployment.currency,
         "energy_j": spent.energy,
         "final_error": np.mean([timeline.error for timeline in record.timelines]),
+        "metrics": metrics,
         "error_level": verdict.level,
         "staleness_mean": whole.staleness / (whole.updates.sum() or 1),
         "staleness_max": whole.stalest,
         "interrupted": "interrupted" in record.verdicts,
-        **describe_method(model),
+        **describe_method(model) | ({"local_steps": None} if own_steps else {}),
+        "own_steps": own_steps,
+        "gradients_per_update": whole.gradients.sum() / (whole.computed.sum() or math.nan),
         "game": describe_game(model),
         "time_split": dict(zip(PARTS, explained.parts / (explained.parts.sum() or 1), strict=True)),
         "bottleneck": bottleneck(model, explained, players),
@@ -165,7 +173,7 @@ def result_of(model: Model, record: Record, prediction: Forecast | None, warning
     return Result(
         strict(summary),
         SavedScenario.of(model),
-        tables.history_table(record),
+        tables.history_table(model, record),
         players,
         tables.trials_table(model, record),
         links,

@@ -24,11 +24,13 @@ def _whole_numbers(column: pd.Series) -> pd.Series:
     return column.astype(int) if ((column % 1 == 0) & (column < 2**63)).all() else column
 
 
-def history_table(record: Record) -> pd.DataFrame:
+def history_table(model: Model, record: Record) -> pd.DataFrame:
     curves = [(rows, errors) for rows in record.histories for errors in rows["error"].T]
     columns = {"trial": np.repeat(np.arange(len(curves)), [len(rows) for rows, _ in curves])}
     for name in ("round", "time_s", "error", "bytes_total"):
         columns[name] = np.concatenate([errors if name == "error" else rows[name] for rows, errors in curves])
+    for place, name in enumerate(model.game.metric_names):
+        columns[name] = np.concatenate([rows["metrics"][:, :, place].T.ravel() for rows in record.histories])
     table = pd.DataFrame(columns)
     return table.assign(bytes_total=_whole_numbers(table["bytes_total"]))
 
@@ -63,6 +65,7 @@ def players_table(model: Model, whole: Usage, to_epsilon: Usage | None) -> pd.Da
         | _spent(model, whole, "")
         | {"updates": whole.updates, "update_share": _shares(whole.updates), "last_share": _shares(whole.held)}
         | {"local_steps": model.local_steps, "step_size": model.step_sizes}
+        | {"gradients_per_update": whole.gradients / np.where(whole.computed, whole.computed, nan)}
         | (explained if to_epsilon else dict.fromkeys(explained, nan))
     )
 

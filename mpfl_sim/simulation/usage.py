@@ -20,7 +20,9 @@ class Usage:
     staleness: float  # summed over the updates
     parts: np.ndarray  # of the critical path
     seconds: np.ndarray  # a row for each player, a column for each of `STATES`
-    updates: np.ndarray
+    updates: np.ndarray  # that were counted
+    computed: np.ndarray  # the updates that were finished, and next the step times that they took
+    gradients: np.ndarray
     held: np.ndarray  # the seconds of the rounds that each player closed
     loads: np.ndarray  # each link's payload. A rerouted message counts on its last route
     busy: np.ndarray  # each link's utilisation
@@ -50,6 +52,8 @@ class Usage:
             **{name: totals[name].copy() for name in ("overhead", "in_flight", "dropped", "parts")},
             seconds=players["seconds"].copy(),
             updates=players["updates"].astype(float),
+            computed=players["computed"].copy(),
+            gradients=players["gradients"].copy(),
             held=players["held"].copy(),
             staleness=float(totals["staleness_sum"]),
             loads=np.array(loads),

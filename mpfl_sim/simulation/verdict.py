@@ -98,7 +98,7 @@ def _smaller_step(run: Run) -> str:
     model = run.model
     if fix := remedy(model):
         return f"Lower algorithm.step_size: use {fix}"
-    lower = f"Lower algorithm.step_size from {min(model.step_sizes):.4g}"
+    lower = f"Lower algorithm.step_size from {max(model.step_sizes):.4g}"
     may_tune = model.stop.epsilon and not model.learning.step_was_searched
     return f'{lower}, or set it to "tuned"' if may_tune else lower
 
@@ -138,6 +138,8 @@ def _floor(run: Run, level: float) -> Verdict:
     model, at = run.model, f"The error settled at {short(level)}"
     if absence := _absence(run):
         return Verdict("plateau", f"{at} because {absence}. End that event with until, or raise ε above that.", level)
+    if (measure := model.training.measure).misses(model.stop.epsilon):
+        return Verdict("plateau", f"{at}, and {measure.limit_text()}. Raise stop.epsilon, or change the game.", level)
     if model.drifts:
         cause = "FedAvg's drift, with gradient noise" if model.learning.noisy else "FedAvg's drift"
         return Verdict("plateau", f"{at} because of {cause}. Lower local_steps.", level)
@@ -152,7 +154,7 @@ def _floor(run: Run, level: float) -> Verdict:
         return Verdict("plateau", f"{at}. {_REPELS}", level)
     if model.learning.has_floor:
         sgd, variance = model.training.sgd, model.game.variance
-        sampling = not sgd.refresh and variance(sgd.batch, 0) > variance(sgd.batch, sgd.noise_std) / 2
+        sampling = not sgd.refresh and not variance(sgd.batch, 0) <= variance(sgd.batch, sgd.noise_std) / 2
         batch = ", or a larger batch" if sampling else ""
         advice = f"Gradient noise holds the error at {short(level)}. {_smaller_step(run)}{batch}."
         return Verdict("noise-floor", advice, level)
@@ -166,6 +168,7 @@ def _rounds_at_this_pace(run: Run, epsilon: float) -> float:
     model, start = run.model, run.model.learning.start_error
     if (
         model.learning.own_method
+        or not model.training.measure.vanishes
         or not model.scenario.algorithm.local_steps.steady
         or not 0 < run.error < start * (1 - 1e-14)
     ):
@@ -188,6 +191,8 @@ def _unfinished(run: Run) -> str:
         )
     if run.error <= crossing.epsilon:
         return "The quickest players had used up their rounds before the error reached ε. Raise stop.rounds."
+    if (measure := model.training.measure).misses(crossing.epsilon):
+        return f"A longer run is unlikely to help: {measure.limit_text()}. Raise stop.epsilon, or change the game."
     if not prediction.stable if prediction else run.rule.trend.growing or _repels(run):
         return f"{'The error is growing' if run.rule.trend.growing else 'The error will grow'}. {_instability(run)}"
     if absence := _absence(run):

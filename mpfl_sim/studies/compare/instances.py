@@ -61,11 +61,11 @@ def _row(goal: Goal, name: str, own: pd.DataFrame) -> dict[str, Any]:
         seed = missed["game_seed"].iloc[0]
         where = f"It missed on {len(missed):,} of {len(own):,} instances, first at game.seed = {seed}."
         row["advice"] = f"{where} {row['advice']}" if pd.notna(row["advice"]) else where
-    means = (*goal.columns("rounds", "bytes", "money", "energy"), *PERCENTILES, "step_size")
+    means = (*goal.columns("rounds", "bytes", "money", "energy"), *PERCENTILES, "step_size", "step_size_max")
     row |= {key: _geometric(own[key]).value for key in means} | {"share_reached": own["share_reached"].mean()}
     row |= zip((goal.time, *goal.ends), _geometric(own[goal.time]).columns("").values(), strict=True)
     row |= _geometric(own["speedup"]).columns("speedup")
-    steps = own["local_steps"]
+    steps, row["gradients_per_update"] = own["local_steps"], own["gradients_per_update"].mean()
     row["local_steps"] = int(steps.iloc[0]) if steps.notna().all() and steps.nunique() == 1 else None
     return row | {"name": name, "instances_reached": len(own) - len(missed)}
 

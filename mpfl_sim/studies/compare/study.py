@@ -183,6 +183,7 @@ def _ranking(runs: dict[str, Estimate], baseline: str) -> list[dict[str, Any]]:
         | runs[name].figures("outcome", *WITH_ENDS, *goal.columns("rounds", "bytes", "money", "energy"), "currency")
         | speedup(name, baseline).columns("speedup")
         | runs[name].figures("local_steps", "step_size", "target", "advice")
+        | runs[name].figures("step_size_max", "gradients_per_update", "own_steps")
         | {"tied_with_next": behind != name and speedup(name, behind).is_tie}
         for rank, (name, behind) in enumerate(pairwise([*order, order[-1]]), 1)
     ]

@@ -35,6 +35,8 @@ def scalars(summary: Mapping[str, Any]) -> Row:
             row |= zip(_ENDS[key], value or (None, None), strict=True)
         elif key in ("game", "time_split", "graph", "forecast", "packet_check"):
             row |= {f"{key}.{inner}": item for inner, item in (value or {}).items()}
+        elif key == "metrics":
+            row |= {f"final_{name}": item for name, item in value.items()}
         elif key in ("bottleneck", "busiest_link", "slowest_queue"):
             row[key] = value and value["name"]
         elif key in ("warnings", "assumptions") or not (key in _NOT_PER_POINT or isinstance(value, list | dict)):

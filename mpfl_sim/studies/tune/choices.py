@@ -15,7 +15,7 @@ from mpfl_sim.evaluation.retiming import ROUGH_SHARE, checked_cost, needs_packet
 from mpfl_sim.evaluation.ties import in_order
 from mpfl_sim.network.layout import MatrixCore, RoutedCore
 from mpfl_sim.scenario import override
-from mpfl_sim.scenario.loading import merge
+from mpfl_sim.scenario.loading import covers, merge
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.schema import value_list
 from mpfl_sim.simulation.packet_check import with_budget
@@ -23,6 +23,7 @@ from mpfl_sim.studies.contest import SEARCHED, changed
 from mpfl_sim.studies.tune.methods import method_options
 from mpfl_sim.studies.values import as_cells
 
+_PARAMETERS = "game.parameters"
 MAX_CHOICES = 200
 _LONG_LIST, _SHORTLIST, _SCREENED_ROUNDS, _SAMPLED_ROUNDS = 12, 3, 1000, 16
 
@@ -58,7 +59,13 @@ def list_choices(
         # With an ε the step is replaced later, so it need not suit this choice.
         tried = changes | ({"algorithm.step_size": "tuned"} if base.stop.epsilon else {}) | paired
         model = changed(scenario, tried, f"with {quoted(label)}") if changes else base
-        if model.problem != base.problem:
+        # Nothing says whether a Python game's keyword is part of the problem, or of the way to solve it.
+        keywords = any(covers(_PARAMETERS, key) for key in changes)
+        problem = model.problem._replace(game=base.problem.game) if keywords else model.problem
+        if problem != model.problem:
+            text = f"The choices differ in {_PARAMETERS}. If those change the game, their times do not compare."
+            warnings.append(Note("other-game", text))
+        if problem != base.problem:
             text = f"{quoted(label)} was left out: with another game, target or ε, it is another problem."
             warnings.append(Note("other-problem", text))
         elif all(dict(model.scenario) != dict(choice.model.scenario) for choice in choices.values()):

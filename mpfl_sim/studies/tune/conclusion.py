@@ -124,7 +124,8 @@ def _side(candidate: Candidate, choice: Choice, run: Estimate) -> dict[str, Any]
     # From Python, a chosen value may be any object.
     settings = map_leaves(lambda item: item if isinstance(item, str | int | float | None) else str(item), changes)
     costs = *run.goal.columns("rounds", "bytes", "money"), "currency"
-    figures = Estimate.of(run.run).figures("outcome", "advice", "local_steps", "step_size", *WITH_INTERVAL, *costs)
+    steps = "local_steps", "step_size", "own_steps", "gradients_per_update"
+    figures = Estimate.of(run.run).figures("outcome", "advice", *steps, *WITH_INTERVAL, *costs)
     return {"choice": candidate.choice, "settings": settings, **figures}
 
 

@@ -23,7 +23,7 @@ def method_options(base: Model, chosen: Iterable[str]) -> list[Option]:
     """The scenario's own method comes first. Without minibatches, pearl-svrg would only cost more."""
     algorithm, game, source = base.scenario.algorithm, base.game, base.scenario._source
     if algorithm.shares_model:
-        raise InputError("fedavg has another target than the methods. Leave out --methods.", KIND, source)
+        raise InputError("fedavg solves another problem than the methods. Leave out --methods.", KIND, source)
     for key in set(chosen) & {KIND, WEIGHT}:
         raise InputError("--methods chooses this key itself. Keep one of them.", printable(key))
     sampled = base.training.sgd.batch < game.samples or (game.stochastic and game.has_exact and game.exact_cost)

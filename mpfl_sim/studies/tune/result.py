@@ -9,7 +9,7 @@ from mpfl_sim.base.errors import counted, printable, quoted
 from mpfl_sim.base.units import Bytes, short
 from mpfl_sim.results.goal import Goal
 from mpfl_sim.results.stored import Stored
-from mpfl_sim.results.text import amount, duration
+from mpfl_sim.results.text import amount, duration, local_work
 from mpfl_sim.scenario.saving import SavedScenario
 from mpfl_sim.studies.compare.result import ratio_text
 
@@ -33,7 +33,7 @@ class Tuning(Stored):
     def sentences(self) -> list[str]:
         summary, goal = self.summary, Goal.of(self.summary)
         lines = [self._answer(goal), self._side(goal, "best"), self._side(goal, "baseline")]
-        if span := summary["local_steps_range"]:
+        if (span := summary["local_steps_range"]) and not summary["best"].get("own_steps"):
             within = f"τ from {span[0]:,} to {span[1]:,} is" if span[0] < span[1] else f"only τ = {span[0]:,} is"
             lines.append(
                 f"By the search's estimates, of those tried, {within} within 5% of the least {summary['objective']}."
@@ -48,6 +48,8 @@ class Tuning(Stored):
         setting, reaches = _setting(goal, best), f"{goal.reaches} in {goal.took(best[goal.time])}"
         if best == summary["baseline"] and not goal.to_epsilon:
             return f"The scenario as it stands is best here, so there is no saving: it {reaches}."
+        if best == summary["baseline"] and best.get("own_steps"):
+            return f"The method does not use τ, so there is no saving: with {setting} it {reaches}."
         if best == summary["baseline"]:
             return f"τ = 1 is best here, so there is no saving: at step size {best['step_size']:.4g} it {reaches}."
         if saving is None:
@@ -81,5 +83,7 @@ def _setting(goal: Goal, side: dict[str, Any]) -> str:
         return printable(side["choice"]) or "as it stands"
     choice = f"{printable(side['choice'])}, " if side["choice"] else ""
     steps = f"τ = {side['local_steps']:,}" if side["local_steps"] else "the scenario's own τ"
+    if side.get("own_steps"):
+        steps = local_work(side)
     rule = side["settings"]["algorithm.step_size"]
-    return f"{choice}{steps}, step size {quoted(rule) if isinstance(rule, str) else format(rule, '.4g')}"
+    return f"{choice}{steps}, step size {format(rule, '.4g') if isinstance(rule, float | int) else quoted(rule)}"

@@ -63,9 +63,7 @@ class DataSpec(GameSpec):
     @model_validator(mode="after")
     def _has_players(self) -> Self:
         if self.player is None and self.players is None:
-            raise InputError(
-                "whose are the rows? Name a column here, or set players to split them at random.", "player"
-            )
+            raise InputError("whose are the rows? Name a column, or set players for a random split.", "player")
         if self.player is not None and self.players is not None:
             raise InputError("the column that game.player names decides the players. Remove one of them.", "players")
         return self

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -16,6 +17,7 @@ sys.path.insert(0, str(Path(__file__).with_name("benchmark")))
 
 import measure
 import numpy as np
+import on_data
 import released
 import workloads
 
@@ -68,6 +70,38 @@ def steps(scratch: Path) -> None:
             "steps",
             f"target {target}×",
         )
+
+
+def data(scratch: Path) -> None:
+    """Player-steps of a softmax regression, against a NumPy loop with no network that forms the mean once a round"""
+    digits = on_data.scenario("sklearn:digits", 10, 16)
+    wide, wider = (on_data.scenario(on_data.table(64 * players, 1999), players, 8) for players in (20, 100))
+
+    def ours(scenario: mpfl_sim.Scenario, steps: int, rounds: int) -> Timing:
+        return lambda: measure.seconds_a_round(scenario, rounds) / steps
+
+    for label, given, played, local_steps, rounds, target in (
+        ("Digits, 10 players, τ = 16", digits, digits, 16, 200, 4),
+        ("20 players of 20,000 weights, τ = 8", wide, wide, 8, 30, 0.8),
+        ("The same through gradient_at", wide, on_data.as_python_game(wide), 8, 30, 0.8),
+    ):
+        parts = on_data.parts_of(given)
+        steps, loop = len(parts) * local_steps, partial(on_data.numpy_loop, parts, local_steps, rounds)
+        peer = lambda loop=loop, count=steps * rounds: measure.timed(loop) / count  # noqa: E731
+        race(label, ours(played, steps, rounds), peer, "steps", f"target {target}×", 5)
+    race("20 such players, against 100", ours(wide, 160, 30), ours(wider, 800, 12), "steps", "target at most 1.5×", 3)
+
+
+def loading(scratch: Path) -> None:
+    """A CSV file of 50 features, loaded and run for a round: the time and the peak memory of the whole process"""
+    header, _, rows = on_data.table(50_000, 50, 2).round(6).to_csv(index=False).partition("\n")
+    for copies in (5, 20):
+        (file := scratch / "rows.csv").write_text(f"{header}\n{rows * copies}")
+        scenario, started = {"game": {"kind": "data", "file": str(file), "players": 10}}, os.times()
+        peak = measure.peak_bytes(scenario, 1)
+        seconds = sum(os.times()[2:4]) - sum(started[2:4])
+        print(f"{50_000 * copies:9,} rows, {file.stat().st_size / 1e6:.0f} MB: {seconds:.1f} s, {peak / 1e6:,.0f} MB")
+    print("The target for a million is 20 s and 2,000 MB.")
 
 
 def messages(scratch: Path) -> None:
@@ -192,7 +226,7 @@ def startup(scratch: Path) -> None:
 
 SECTIONS = {
     section.__name__: section
-    for section in (studies, steps, messages, packets, default, scale, growth, memory, startup)
+    for section in (studies, steps, data, loading, messages, packets, default, scale, growth, memory, startup)
 }
 
 if __name__ == "__main__":

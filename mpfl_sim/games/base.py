@@ -91,6 +91,11 @@ class Game:
         return None
 
     @property
+    def shared(self) -> "Game | None":
+        """The problem of one model for all players, where the game has a form of its own for that."""
+        return None
+
+    @property
     def source(self) -> "Game":
         """The game that has the gradients, where this one only changes what the players see."""
         return self

@@ -176,3 +176,30 @@ class DataGame(Game):
     def variance(self, batch: int, noise_std: float) -> float:
         """That of minibatches would take the equilibrium."""
         return super().variance(batch, noise_std) if batch == self.samples else np.nan
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return self.train.counts.astype(float)
+
+    @cached_property
+    def shared(self) -> Game:
+        return _Pooled(self.train, self.test, self.classes, self.decay, 0.0, self.names)
+
+
+class _Pooled(DataGame):
+    """One model for all, which is best where it fits all training rows together."""
+
+    solution = "the shared model's optimum"
+
+    def _fit(self, tolerance: float, work: float) -> np.ndarray | None:
+        weights = fit(self.train.pooled(), self.classes, self.decay, 0.0, tolerance, work)
+        return None if weights is None else np.tile(weights.ravel(), self.players)
+
+    @property
+    def distance(self) -> float:
+        return super().distance / self.players
+
+    def residuals(self, joints: np.ndarray) -> np.ndarray:
+        """The gradient on all rows."""
+        models = joints[:, self.blocks[0]]
+        return np.array([self.loss_gradient(*self.train[:2], model) for model in models]) + self.decay * models

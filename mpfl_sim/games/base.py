@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 MAX_PLAYERS = 100_000
 MAX_GAME_BYTES = 1 << 30
+SHARED_SOLUTION = "the shared model's optimum"
 
 Gradient = Callable[[np.ndarray, np.random.Generator | None], np.ndarray]  # from an action and a generator
 PlayerCount = Annotated[Count, Field(le=MAX_PLAYERS)]
@@ -147,6 +148,11 @@ class Game:
             np.concatenate([places[:0], *(places[self.blocks[other]] for other in self.needs(player))])
             for player in range(self.players)
         ]
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Of each player, in a mean of models."""
+        return np.ones(self.players)
 
     @property
     def distance(self) -> float:

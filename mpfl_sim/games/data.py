@@ -9,7 +9,7 @@ import numpy as np
 from mpfl_sim.base.errors import InputError
 from mpfl_sim.base.notes import Note
 from mpfl_sim.base.scores import TEST_ERROR, TEST_LOSS
-from mpfl_sim.games.base import Constants, Game
+from mpfl_sim.games.base import SHARED_SOLUTION, Constants, Game
 from mpfl_sim.games.fitting import fit
 from mpfl_sim.games.measures import Score
 from mpfl_sim.games.rows import Rows
@@ -189,7 +189,7 @@ class DataGame(Game):
 class _Pooled(DataGame):
     """One model for all, which is best where it fits all training rows together."""
 
-    solution = "the shared model's optimum"
+    solution = SHARED_SOLUTION
 
     def _fit(self, tolerance: float, work: float) -> np.ndarray | None:
         weights = fit(self.train.pooled(), self.classes, self.decay, 0.0, tolerance, work)

@@ -22,6 +22,7 @@ import released
 import workloads
 
 import mpfl_sim
+from mpfl_sim.scenario import Scenario
 
 REPEATS = 9
 Timing = Callable[[], float]
@@ -77,7 +78,7 @@ def data(scratch: Path) -> None:
     digits = on_data.scenario("sklearn:digits", 10, 16)
     wide, wider = (on_data.scenario(on_data.table(64 * players, 1999), players, 8) for players in (20, 100))
 
-    def ours(scenario: mpfl_sim.Scenario, steps: int, rounds: int) -> Timing:
+    def ours(scenario: Scenario, steps: int, rounds: int) -> Timing:
         return lambda: measure.seconds_a_round(scenario, rounds) / steps
 
     for label, given, played, local_steps, rounds, target in (

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 import mpfl_sim
+from mpfl_sim.scenario import Scenario
 from mpfl_sim.scenario.model import Model
 
 BATCH, CLASSES, DECAY, STEP = 16, 10, 1e-3, 0.01
@@ -16,14 +17,14 @@ def table(rows: int, features: int, classes: int = CLASSES) -> pd.DataFrame:
     return pd.DataFrame(values).assign(target=(values[:, :classes] + rng.gumbel(size=(rows, classes))).argmax(axis=1))
 
 
-def scenario(source: pd.DataFrame | str, players: int, local_steps: int) -> mpfl_sim.Scenario:
+def scenario(source: pd.DataFrame | str, players: int, local_steps: int) -> Scenario:
     """It scores the test rows after every round, which the peer does not."""
     game = {"kind": "data", "file": source, "players": players, "split": "even"}
     algorithm = {"local_steps": local_steps, "batch": BATCH, "step_size": STEP}
     return mpfl_sim.load({"trials": 1, "game": game, "algorithm": algorithm, "players": {"latency": "10 ms"}})
 
 
-def parts_of(given: mpfl_sim.Scenario) -> Parts:
+def parts_of(given: Scenario) -> Parts:
     rows = Model.of(given).game.train
     return [(features, labels.astype(int)) for features, labels in map(rows.of, range(len(rows.counts)))]
 
@@ -65,5 +66,6 @@ class ByMean:
         return {"length": joint @ joint}
 
 
-def as_python_game(given: mpfl_sim.Scenario) -> mpfl_sim.Scenario:
-    return mpfl_sim.load(given, {"server.sends": "needed", "stop.error": "length"}, game=ByMean(parts_of(given)))
+def as_python_game(given: Scenario) -> Scenario:
+    changes = {"server.sends": "needed", "algorithm.batch": None, "stop.error": "length"}
+    return mpfl_sim.load(given, changes, game=ByMean(parts_of(given)))

@@ -10,7 +10,7 @@ import numpy as np
 
 from mpfl_sim.base.errors import InputError, counted, listed, quoted
 from mpfl_sim.base.notes import Note
-from mpfl_sim.inputs.fields import words
+from mpfl_sim.inputs.fields import fold, words
 from mpfl_sim.inputs.frames import Frame, find_column
 from mpfl_sim.inputs.tables import is_blank, is_number
 
@@ -132,7 +132,20 @@ class Samples:
             text = f"In {self.name(place)}, values that differ only in case are taken as one: {listed(other)}."
             self.warnings.append(Note("file-letter-case", text))
         labels, places = np.unique(np.array(merged, dtype=object), return_inverse=True)
-        return Values(self._frame.headings[place], places[codes], tuple(labels))
+        values = Values(self._frame.headings[place], places[codes], tuple(labels))
+        self._note_slips(place, values)
+        return values
+
+    def _note_slips(self, place: int, values: Values) -> None:
+        """A rare label that is a common one but for its punctuation. "A+" and "A-" are both common."""
+        counts, usual = np.bincount(values.numbers), dict[str, int]()
+        for code in np.argsort(-counts, kind="stable"):
+            like = usual.setdefault(fold(values.labels[code]), code)
+            if counts[code] * _FEW <= counts[like]:
+                rare, common = quoted(values.labels[code]), quoted(values.labels[like])
+                text = f"In {self.name(place)}, {rare} is rare, and is kept apart from {common}. Check its spelling."
+                self.warnings.append(Note("file-similar-labels", text))
+                return
 
     def flags(self, place: int) -> np.ndarray:
         values = self.values(place).as_labels()

@@ -103,3 +103,8 @@ LONG = "site,dose,outcome,held\n" + "".join(f"{k % 2},{k / 7},{k % 3},0\n" for k
 def test_a_fault_is_named(text, words):
     with pytest.raises(InputError, match=words):
         game(text)
+
+
+def test_a_slip_in_a_label_is_warned_of():
+    text = PLAIN + 8 * "Bern,1,no,well,false\n" + "Bern,1,no,well.,false\n"
+    assert [note.code for note in game(text).warnings] == ["file-similar-labels"]

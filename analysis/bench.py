@@ -83,8 +83,8 @@ def data(scratch: Path) -> None:
 
     for label, given, played, local_steps, rounds, target in (
         ("Digits, 10 players, τ = 16", digits, digits, 16, 200, 4),
-        ("20 players of 20,000 weights, τ = 8", wide, wide, 8, 30, 0.8),
-        ("The same through gradient_at", wide, on_data.as_python_game(wide), 8, 30, 0.8),
+        ("20 players of 20,000 weights, τ = 8", wide, wide, 8, 20, 0.8),
+        ("The same through gradient_at", wide, on_data.as_python_game(wide), 8, 20, 0.8),
     ):
         parts = on_data.parts_of(given)
         steps, loop = len(parts) * local_steps, partial(on_data.numpy_loop, parts, local_steps, rounds)

@@ -21,7 +21,8 @@ def scenario(source: pd.DataFrame | str, players: int, local_steps: int) -> Scen
     """It scores the test rows after every round, which the peer does not."""
     game = {"kind": "data", "file": source, "players": players, "split": "even"}
     algorithm = {"local_steps": local_steps, "batch": BATCH, "step_size": STEP}
-    return mpfl_sim.load({"trials": 1, "game": game, "algorithm": algorithm, "players": {"latency": "10 ms"}})
+    network = {"players": {"latency": "10 ms"}, "network": {"transport": "ideal"}}  # packets are a cost of the start
+    return mpfl_sim.load({"trials": 1, "game": game, "algorithm": algorithm} | network)
 
 
 def parts_of(given: Scenario) -> Parts:

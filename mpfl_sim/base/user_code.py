@@ -34,6 +34,11 @@ def users_own(file: str) -> bool:
     return not file.startswith((_PRODUCT, *_LIBRARIES))
 
 
+def read_only(array: np.ndarray) -> np.ndarray:
+    (view := array.view()).flags.writeable = False
+    return view
+
+
 def _place(file: str, line: int | None, function: str) -> str:
     place = f"{Path(file).name}, line {line}"
     return printable(place if function == "<module>" else f"{place}, in {function}")
@@ -97,6 +102,10 @@ class UserFunction:
 
     def __call__(self, who: str, size: int, *arguments: Any, **keywords: Any) -> np.ndarray:
         """Its value, as a new flat array of this size."""
+        return self.borrow(who, size, *arguments, **keywords).copy()
+
+    def borrow(self, who: str, size: int, *arguments: Any, **keywords: Any) -> np.ndarray:
+        """The same, but it may be the user's own array, which their next call may change."""
         self._invalid = ""
         try:
             with np.errstate(invalid="call", call=self._note_invalid):
@@ -106,7 +115,7 @@ class UserFunction:
                 return np.full(size, np.nan)
             raise self._during(who, blame(error, _return_line(self._function)))  # noqa: B904
         try:
-            vector = None if value is None else np.array(value, dtype=float, ndmin=1)
+            vector = None if value is None else np.ascontiguousarray(value, dtype=float)
         except Exception:  # each library has its own for what it will not convert
             vector = None
         if vector is None or vector.shape != (size,):

@@ -117,7 +117,7 @@ class Game:
         return np.array(self.gradient(player, np.concatenate([view[:start], action, view[start:]]), rng), float)
 
     def against(self, player: int, view: np.ndarray) -> Gradient:
-        """Its gradient for a whole update, in which the view stays as it is."""
+        """Its gradient for a whole update, in which the view stays as it is. The result is only to be read, at once."""
         return lambda action, rng: self.gradient_at(player, action, view, rng)
 
     def samples_of(self, player: int) -> int:

@@ -122,7 +122,7 @@ class Score(Measure):
 
     def of(self, joints: np.ndarray) -> np.ndarray:
         """A score may be bounded, so it is the actions that show divergence."""
-        sound = np.einsum("ij,ij->i", joints, joints) <= self.game.far
+        sound = [not self.game.blown_up(joint) for joint in joints]
         return np.where(sound, self.game.metrics(joints)[:, self.column(self.game, self.kind)], np.inf)
 
     @cached_property

@@ -7,9 +7,10 @@ import numpy as np
 
 from mpfl_sim.base.errors import InputError, listed, quoted
 from mpfl_sim.base.scores import VANISHING
-from mpfl_sim.base.user_code import Mistake, UserFunction, blaming
+from mpfl_sim.base.user_code import Mistake, UserFunction, blaming, read_only
 from mpfl_sim.games.base import Game
 
+_GLANCE = 64  # coordinates, which mostly show that a large joint action is new
 _TAKEN = (*VANISHING, "trial", "round", "time_s", "error", "bytes_total")  # by other errors, or in a run's history
 
 
@@ -24,7 +25,7 @@ class OwnMetrics:
         for name in (name for name in first if name in _TAKEN):
             raise InputError(f"mpfl-sim has its own use for the name {quoted(name)}. Choose another.", "metrics")
         self.names: tuple[str, ...] = tuple(first)
-        self._function, self._last = function, (np.empty(0), np.empty(0))
+        self._function, self._last = function, (np.empty((0, 0)), np.empty(0))
         self._numbers = UserFunction(self._in_order, game.blown_up)
         self(game.start[None])
 
@@ -38,7 +39,8 @@ class OwnMetrics:
         raise Mistake(f"it returned {quoted(found)}. Return one number for each of {listed(self.names)}.")
 
     def __call__(self, joints: np.ndarray) -> np.ndarray:
-        if not np.array_equal(joints, self._last[0]):
-            values = [self._numbers("metrics", len(self.names), joint.copy()) for joint in joints]
-            self._last = joints.copy(), np.array(values)
+        last = self._last[0]
+        if not (np.array_equal(joints[:, :_GLANCE], last[:, :_GLANCE]) and np.array_equal(joints, last)):
+            kept = read_only(joints.copy())
+            self._last = kept, np.array([self._numbers("metrics", len(self.names), joint) for joint in kept])
         return self._last[1]

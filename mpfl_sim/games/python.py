@@ -15,7 +15,7 @@ from mpfl_sim.base.documents import map_leaves
 from mpfl_sim.base.errors import InputError, at_key, printable, quoted, suggest
 from mpfl_sim.base.notes import Note
 from mpfl_sim.base.plugins import find_game
-from mpfl_sim.base.user_code import Mistake, UserFunction, blaming
+from mpfl_sim.base.user_code import Mistake, UserFunction, blaming, read_only
 from mpfl_sim.games.base import Constants, Game, GameSpec, Gradient
 from mpfl_sim.games.claim import check_equilibrium
 from mpfl_sim.games.measures import Score
@@ -117,18 +117,17 @@ class PythonGame(Game):
     def gradient_at(
         self, player: int, action: np.ndarray, view: np.ndarray, rng: np.random.Generator | None
     ) -> np.ndarray:
-        return self.against(player, view)(action, rng)
+        return self.against(player, view)(action.copy(), rng).copy()
 
     def against(self, player: int, view: np.ndarray) -> Gradient:
-        """The game gets a copy of the action, with which it may do as it likes. The others' mean is read-only."""
+        """A joint action is the game's own copy. Copying at each step would slow `gradient_at`, so its are read-only."""
         who, dim, start, name = self._names[player], self.dims[player], self.blocks[player].start, self._rng_name
         if self.summed:
-            view = view / max(self.players - 1, 1)
-            view.flags.writeable = False
+            view = read_only(view * (1 / max(self.players - 1, 1)))
 
         def gradient(action: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
-            point = (action.copy(), view) if self.summed else (np.concatenate([view[:start], action, view[start:]]),)
-            return self._gradient(who, dim, player, *point, **({name: rng} if name else {}))
+            point = [read_only(action), view] if self.summed else [np.concatenate([view[:start], action, view[start:]])]
+            return self._gradient.borrow(who, dim, player, *point, **({name: rng} if name else {}))
 
         return gradient
 

@@ -129,25 +129,26 @@ class RowLearner:
 
 def python_learner(game: Game, player: int, sgd: Sgd, states: np.ndarray) -> Improve:
     from mpfl_sim.learning.kernel import normals
+    from mpfl_sim.learning.row_steps import stepped
 
     dim = game.dims[player]
     rngs = [np.random.default_rng(state) if game.takes_rng else None for state in states]
 
     def improve(action: np.ndarray, view: np.ndarray, steps: int, step_size: float) -> np.ndarray:
-        improved = action.copy()
-        for trial, (x, rng) in enumerate(zip(improved, rngs, strict=True)):
+        improved = []
+        for trial, (x, rng) in enumerate(zip(action, rngs, strict=True)):
             gradient_of = game.against(player, view[trial])
             for _ in range(steps):
                 gradient = gradient_of(x, rng)
                 if sgd.prox_weight:
-                    gradient += sgd.prox_weight * (x - action[trial])
+                    gradient = gradient + sgd.prox_weight * (x - action[trial])
                 if sgd.noise_std:
-                    gradient += sgd.noise_std * normals(states[trial : trial + 1], dim)[0]
-                gradient *= step_size
-                x -= gradient
+                    gradient = gradient + sgd.noise_std * normals(states[trial : trial + 1], dim)[0]
+                x = stepped(x, gradient, float(step_size))  # a new array, since the game may keep the last
                 if game.constrained:
-                    x[:] = game.project(player, x)
-        return improved
+                    x = game.project(player, x)
+            improved.append(x)
+        return np.array(improved) if improved[1:] else improved[0][None]
 
     return improve
 

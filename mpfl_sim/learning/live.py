@@ -25,7 +25,7 @@ class LiveReplay(Replay):
     def __init__(self, state: LearningState, scored: Game | None = None) -> None:
         super().__init__(state, scored)
         self.timeline = Timeline()
-        self._joint = state.joint()
+        self._joint = state.joint().copy()
         self._waiting: deque[tuple[list[float], np.ndarray]] = deque()
         self._failure: tuple[int, Exception] | None = None  # after so many entries
         self._seen = self._followed = self._played = self._free = 0
@@ -65,7 +65,7 @@ class LiveReplay(Replay):
                     state.abandoned(node)
                 elif kind == ROUND:
                     errors, self._free = [value / self._scale for value in state.round()], 0
-                    self._waiting.append((errors, state.joint()))
+                    self._waiting.append((errors, state.joint().copy()))
                     pause |= not self._low < sum(errors) / len(errors) <= self._high
                 self._followed += 1
         except (Mistake, TrialsPart, TurnsRandom) as error:

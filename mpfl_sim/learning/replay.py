@@ -58,7 +58,7 @@ class Replay:
                 rows.append(errors := [value / self._scale for value in state.round()])
                 means.append(sum(errors) / len(errors))
                 if self._scored:
-                    metrics.append(self._metrics(self.actions()))
+                    metrics.append(self._metrics(state.joint()))
                 if not low < means[-1] <= high:
                     read = place + 1
                     break
@@ -66,7 +66,7 @@ class Replay:
 
     def actions(self) -> np.ndarray:
         """The latest round's joint action, with a row for each draw."""
-        return self._state.joint()
+        return self._state.joint().copy()
 
 
 class NoReplay:

@@ -1,10 +1,16 @@
-"""A player's τ local steps on its rows of data, in one compiled call."""
+"""Compiled steps on a large model. A player's τ steps on its rows of data are one call."""
 
 import numpy as np
 
 from mpfl_sim.base.compiled import compiled
 from mpfl_sim.games.losses import loss_gradient
 from mpfl_sim.learning.kernel import _normal, _uniform
+
+
+@compiled
+def stepped(x: np.ndarray, gradient: np.ndarray, step_size: float) -> np.ndarray:
+    """In one pass, where NumPy takes two."""
+    return x - step_size * gradient
 
 
 @compiled

@@ -58,8 +58,8 @@ class LearningState:
         return self.training.algorithm.joint_action(self.game, len(self.trials), self.training.measure)
 
     def joint(self) -> np.ndarray:
-        """The latest round's joint action."""
-        return self.joint_action.joint.copy()
+        """The latest round's joint action, which the next may overwrite."""
+        return self.joint_action.joint
 
     def start(self, player: int) -> np.ndarray:
         return np.tile(self.game.start[self.game.blocks[player]], (len(self.trials), 1))

@@ -39,6 +39,7 @@ def _added_in_3(summary: Summary) -> Summary:
         }
         added = dict.fromkeys((*times, "transport", "tcp_slowdown")) | own | {"draws": summary.get("trials")}
         added |= {"metrics": {}, "own_steps": False, "gradients_per_update": None, "step_size_max": None}
+        added |= {"updates": None, "updates_dropped": 0, "bytes_wasted": 0}
     elif summary["command"] != "calibrate":
         added["goal"] = {"end": "epsilon", "epsilon": summary.get("epsilon"), "rounds": None, "percentile": None}
         added["goal"]["score"] = None

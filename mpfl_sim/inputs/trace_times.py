@@ -2,7 +2,7 @@
 
 import re
 from datetime import datetime
-from itertools import pairwise
+from itertools import pairwise, product
 from statistics import median
 
 from mpfl_sim.base.errors import InputError, counted, quoted
@@ -26,6 +26,11 @@ def instants(table: Table, time_format: str | None) -> tuple[list[float], bool]:
     if not time_format and ((is_number(first) and first.count(".") != 2) or not re.search(r"\d", first)):
         times = table.values("time")
         return (serial, True) if (serial := _serial_dates(table, times)) else (times, False)
+    return read_dates(table, ["time"], time_format), True
+
+
+def read_dates(table: Table, keys: list[str], time_format: str | None) -> list[float]:
+    """These columns end to end, in seconds from the first cell."""
     zones: list[str] = []
 
     def read(cell: str) -> datetime:
@@ -48,14 +53,14 @@ def instants(table: Table, time_format: str | None) -> tuple[list[float], bool]:
                 'Give its form in strptime\'s codes, as in time_format = "%d/%m/%Y %H:%M:%S".'
             ) from None
 
-    dates = table.values("time", read)
-    for row, date, zone in zip(table.rows, dates, zones, strict=True):
+    dates = [date for key in keys for date in table.values(key, read)]
+    for (key, row), date, zone in zip(product(keys, table.rows), dates, zones, strict=True):
         if date.tzinfo is None and zone != zones[0]:
             problem = f"the time zone changes from {quoted(zones[0])} to {quoted(zone)}."
-            raise table.fault(row, "time", f"{problem} Write offsets such as -05:00 in place of the names.")
+            raise table.fault(row, key, f"{problem} Write offsets such as -05:00 in place of the names.")
         if (date.tzinfo is None) != (dates[0].tzinfo is None):
-            raise table.fault(row, "time", "only some of the dates have a time zone. Give one to all, or to none.")
-    return [(date - dates[0]).total_seconds() for date in dates], True
+            raise table.fault(row, key, "only some of the dates have a time zone. Give one to all, or to none.")
+    return [(date - dates[0]).total_seconds() for date in dates]
 
 
 def _serial_dates(table: Table, times: list[float]) -> list[float] | None:

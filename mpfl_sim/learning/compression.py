@@ -41,7 +41,7 @@ class Compressor(Family):
 
     def shrunk(self, whole: float, value_bits: int) -> float:
         """The bytes for a model that weighs so much whole."""
-        return self.size(max(round(whole * 8 / value_bits), 1), value_bits / 8)
+        return whole and self.size(max(round(whole * 8 / value_bits), 1), value_bits / 8)
 
 
 class Uncompressed(Compressor):

@@ -21,7 +21,9 @@ class Replies:
         self._setup, self._sends, self._lockstep, self._compressed = setup, setup.sends, lockstep, setup.compressed
         self._seen: dict[int, np.ndarray | int] = dict.fromkeys(served, True)
         self._regions, self._outside = {region.node: region for region in setup.regions}, dict[int, np.ndarray]()
-        self.adopt(list(setup.typical_sizes), np.zeros(len(setup.typical_sizes), np.int32))
+        self._largest: list[float]
+        self._shrunk: np.ndarray | None
+        self.adopt(setup.action_sizes.values.tolist(), np.zeros(len(setup.action_sizes), np.int32))
 
     def note(self, player: int, size: float) -> None:
         """A new action enters the joint action. `size` is what it weighs whole."""
@@ -36,8 +38,7 @@ class Replies:
     def adopt(self, sizes: list[float], versions: np.ndarray) -> None:
         """Take over another server's joint action."""
         self.sizes, self._total, self.versions = sizes, sum(sizes), versions
-        self._largest: list[float] = []
-        self._shrunk: np.ndarray | None = None
+        self._largest, self._shrunk = [], None
 
     def forget(self, node: int) -> None:
         """Its last reply never arrived."""
@@ -95,7 +96,7 @@ class Formed(Replies):
             return whole
         holds, self._seen[node] = self.holds(node, publication), publication
         if holds:
-            return whole and self._compressed(whole)
+            return self._compressed(whole)
         self._went_whole(node)
         return whole
 

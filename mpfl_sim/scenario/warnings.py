@@ -100,6 +100,12 @@ def _idle_keys(model: Model) -> Iterator[Note]:
         )
     if scenario.algorithm.shares_model and scenario.server.sends not in (ServerSpec().sends, "others"):
         yield _no_effect("server.sends", ": under fedavg a player downloads one model.")
+    if (
+        scenario.sync.drops
+        and scenario.sync.places == getattr(scenario.sync, "count", 0)
+        and scenario.sync.patience() == inf
+    ):
+        yield _no_effect("sync.late", ": a round waits for all that it drew. Set sync.extra or sync.deadline.")
     if scenario.compression.exact and scenario.compression.value_bits:
         yield _no_effect("compression.value_bits", " without a compressor. Set compression.kind.")
     if scenario.peers and scenario.server != ServerSpec():
@@ -142,7 +148,7 @@ def queue_keys(deployment: Deployment) -> list[str]:
 def _vain_compression(model: Model) -> list[Note]:
     """Indices and headers may outweigh what a compressor saves."""
     compressed = model.deployment.workload.compressed
-    for size in dict.fromkeys(model.deployment.first.typical_sizes) if compressed else ():
+    for size in dict.fromkeys(model.deployment.first.action_sizes.values.tolist()) if compressed else ():
         if compressed and (share := compressed(size) / size) >= 1:
             text = f"A compressed action is {short(100 * share)}% of its whole size, so nothing is saved."
             return [Note("no-compression", f"{text} Compress harder, or check action_size and value_bits.")]

@@ -120,7 +120,7 @@ class PythonGame(Game):
         return self.against(player, view)(action.copy(), rng).copy()
 
     def against(self, player: int, view: np.ndarray) -> Gradient:
-        """A joint action is the game's own copy. Copying at each step would slow `gradient_at`, so its are read-only."""
+        """`gradient` gets a copy. Copies at each step would slow `gradient_at`, so its arrays are read-only."""
         who, dim, start, name = self._names[player], self.dims[player], self.blocks[player].start, self._rng_name
         if self.summed:
             view = read_only(view * (1 / max(self.players - 1, 1)))

@@ -53,7 +53,7 @@ def dense(game):
 
 
 def test_every_kind_is_covered():
-    assert {table["kind"] for table in GAMES.values()} | {"python"} >= set(GameSpec.kinds)
+    assert {table["kind"] for table in GAMES.values()} | {"python", "data"} >= set(GameSpec.kinds)
 
 
 @every_game

@@ -158,3 +158,13 @@ def test_study_fleet(run):
     assert table.loc["deadline", "time_p95_s"] == approx(35 + 1)
     assert table.loc["extra", "updates"] == 50 and table.loc["extra", "updates_dropped"] >= 15
     assert "thrown away" in text
+
+
+def test_study_digits(run):
+    rows, text = run
+    # 40 ms there and back, 2 ms a step, and 650 weights of 8 bytes up at 20 Mbit/s and down at 100. Round 0 goes up.
+    up, down = 0.02 + 5200 * 8 / 20e6, 0.02 + 5200 * 8 / 100e6
+    assert list(rows["time_to_epsilon_s"]) == approx(
+        list(up + rows["rounds_to_epsilon"] * (up + down + rows[TAU] * 2e-3))
+    )
+    assert text.count("τ = 4 is best") == 2

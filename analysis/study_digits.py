@@ -8,20 +8,25 @@ import mpfl_sim
 from mpfl_sim import figures
 
 KIND, LATENCY, TIME = "algorithm.kind", "players.latency", "time_to_epsilon_s"
+NEAR, FAR = "0.1 ms", "20 ms"  # the second is the scenario's own
 NAMES = {"pearl-sgd": "PEARL-SGD", "fedavg": "FedAvg"}
 SMALL = {"stop.epsilon": 0.15, "algorithm.batch": "full", "algorithm.step_size": 0.05, "network.transport": "ideal"}
 
 
 def run(small: bool = False) -> pd.DataFrame:
-    """Each `game.seed` splits the rows anew. A row for each, at each latency, method and τ."""
-    grid = {
-        "game.seed": [0] if small else range(5),
-        LATENCY: ["20 ms"] if small else ["0.1 ms", "20 ms"],
-        KIND: list(NAMES),
-        TAU: [1, 4] if small else [1, 2, 4, 8, 16, 32],
-    }
+    """A row for each split of the rows, method, τ and latency. A barrier's best step is the same on any network."""
+    grid = {"game.seed": [0] if small else range(3), KIND: list(NAMES), TAU: [1, 4] if small else [1, 2, 4, 8, 16]}
     overrides = {"variants": None} | (SMALL if small else {"algorithm.step_size": "tuned"})
-    return mpfl_sim.sweep("digits", grid=grid, overrides=overrides, jobs=jobs(small)).results
+    far = mpfl_sim.sweep("digits", grid=grid, overrides=overrides, jobs=jobs(small)).results
+    if small:
+        return far.assign(**{LATENCY: FAR})
+
+    def near(row: dict) -> float | None:
+        changes = {key: row[key] for key in grid} | {"algorithm.step_size": row["step_size"], LATENCY: NEAR}
+        return mpfl_sim.simulate(mpfl_sim.load("digits", changes)).time_to_epsilon_s
+
+    quick = far.assign(**{LATENCY: NEAR, TIME: list(map(near, far.to_dict("records")))})
+    return pd.concat([quick, far.assign(**{LATENCY: FAR})], ignore_index=True)
 
 
 def times(rows: pd.DataFrame) -> pd.DataFrame:

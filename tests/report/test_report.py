@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 import shutil
 import xml.etree.ElementTree as ET
 from dataclasses import replace
@@ -26,7 +27,7 @@ class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
         self.elements, self.pieces = [], []
-        self.feed(html)
+        self.feed(re.sub(r'<span class="whole">(.*?)</span>', r"\1", html))
         self.text = " ".join(text for _, text in self.pieces)
 
     def handle_starttag(self, tag, attributes):
@@ -76,6 +77,7 @@ def test_a_runs_report_and_its_figure_files(saved_run, tmp_path, capsys):
     assert page.inside("dd") == ["94 ms", "4", "840 B"]  # 10 + 4 × 21 ms, and 40 + 4 × 200 B
     assert NAME in page.inside("td")
     assert NAME in page.inside("title")[0]
+    assert any(line.startswith("Time went to") and "critical path" in line for line in page.inside("li"))
     assert page.inside("pre") == [result.scenario.text.strip()]
     assert result.assumptions[0] in page.inside("li")
     files = list((tmp_path / "report-figures").iterdir())
@@ -88,7 +90,7 @@ def test_a_runs_report_and_its_figure_files(saved_run, tmp_path, capsys):
     [
         ({"algorithm.step_size": 1e6, TAU: 500}, "diverged", "unstable"),
         ({"events": [{"kind": "offline", "player": 2, "at": "0 s"}]}, "stalled", "offline for good"),
-        ({"algorithm.kind": "fedavg", "players.latency": 0, "players.step_time": 0}, "reached", "different target"),
+        ({"algorithm.kind": "fedavg", "players.latency": 0, "players.step_time": 0}, "reached", "own target"),
     ],
 )
 def test_an_unusual_run_renders_and_says_so(changes, status, words, tmp_path):

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 MAX_PLAYERS = 100_000
 MAX_GAME_BYTES = 1 << 30
-SHARED_SOLUTION = "the shared model's optimum"
+SHARED_SOLUTION = "the optimum of one shared model"
 
 Gradient = Callable[[np.ndarray, np.random.Generator | None], np.ndarray]  # from an action and a generator
 PlayerCount = Annotated[Count, Field(le=MAX_PLAYERS)]

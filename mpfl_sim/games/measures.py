@@ -60,7 +60,7 @@ class Measure:
             return [Note("met-at-start", f"{text} Lower stop.epsilon.")]
         if not self.misses(epsilon):
             return []
-        text = f"The target of {goal} may be out of reach: {self.limit_text()}. A run can beat that only in passing."
+        text = f"The target of {goal} may be out of reach: {self.limit_text()}."
         return [Note(OUT_OF_REACH, f"{text} Raise stop.epsilon, or change the game.")]
 
 

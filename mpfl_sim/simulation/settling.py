@@ -85,7 +85,8 @@ def settled_level(
     the slowest player's. With an `absence` for good, the rest play another game, whose modes are unknown.
     """
     level, epsilon = trend.level, model.stop.epsilon or 0
-    flat = level > epsilon and trend.flat(model.learning.noisy or model.own_timelines)
+    jumps = not model.training.measure.vanishes  # as an accuracy does, a row at a time
+    flat = level > epsilon and trend.flat(model.learning.noisy or model.own_timelines or jumps)
     if not model.scenario.algorithm.step_size.constant:
         return None
     if flat and level < ROUND_OFF * model.learning.start_error:

@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass
 
 from mpfl_sim.base.errors import counted, name_players
+from mpfl_sim.base.scores import value_text
 from mpfl_sim.base.units import short
 from mpfl_sim.protocols.comings import Availability
 from mpfl_sim.scenario.schema import MAX_ROUNDS
@@ -160,10 +161,12 @@ def _off_target(run: Run) -> str:
 
 
 def _floor(run: Run, level: float) -> Verdict:
-    model, at = run.model, f"The error settled at {short(level)}"
+    model, measure = run.model, run.model.training.measure
+    subject, value = ("the error", short(level)) if measure.vanishes else ("it", value_text(measure.kind, level))
+    at = f"{subject.capitalize()} settled at {value}"
     if absence := _absence(run):
         return Verdict("plateau", f"{at} because {absence}. End that event with until, or raise ε above that.", level)
-    if (measure := model.training.measure).misses(model.stop.epsilon):
+    if measure.misses(model.stop.epsilon):
         return Verdict("plateau", f"{at}, and {measure.limit_text()}. Raise stop.epsilon, or change the game.", level)
     if model.drifts:
         return Verdict("plateau", f"{at} because of {_off_target(run)}.", level)
@@ -180,7 +183,7 @@ def _floor(run: Run, level: float) -> Verdict:
         sgd, variance = model.training.sgd, model.game.variance
         sampling = not sgd.refresh and not variance(sgd.batch, 0) <= variance(sgd.batch, sgd.noise_std) / 2
         batch = ", or a larger batch" if sampling else ""
-        advice = f"Gradient noise holds the error at {short(level)}. {_smaller_step(run)}{batch}."
+        advice = f"Gradient noise holds {subject} at {value}. {_smaller_step(run)}{batch}."
         return Verdict("noise-floor", advice, level)
     if not model.scenario.compression.exact and level < 1e-12 * model.learning.start_error:
         return Verdict("plateau", f"{at}: the differences are too small for this compressor. Raise ε.", level)

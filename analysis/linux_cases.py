@@ -19,17 +19,19 @@ def _read(name: str) -> list[Case]:
 def _as_star(path: Case) -> Case:
     """One transfer between clouds is round 0 of a lone player."""
     sender = {"uplink_bps": path["uplink_bps"], "latency_s": path["rtt_s"] / 2, "action_bytes": path["bytes"]}
-    star = {"set": "clouds", "players": [sender | {"step_time_s": 0}], "server": {}, "tau": 1, "rounds": 0}
+    kind = "clouds" if path["streams"] == 1 else "cloud streams"
+    star = {"set": kind, "players": [sender | {"step_time_s": 0}], "server": {}, "tau": 1, "rounds": 0}
     return path | star | {"sync_times_s": [path["seconds"]], "loss": 0, "restart_after_idle": True}
 
 
 CASES = [
-    *(_as_star(path) for path in _read("clouds.json") if path["streams"] == 1),
-    *(case for case in _read("linux-hosts.json") if case["set"] == "host"),
+    *map(_as_star, _read("clouds.json")),
+    *_read("linux-hosts.json"),
     *_read("linux.json"),
 ]
 TRANSPORTS = ("packet", "tcp", "formula", "ideal")  # "formula" is tcp without its packet check
-TRUTHS = {"clouds": "clouds", "host": "hosts"}  # by set. The other sets have a modem's queue on every uplink
+# By set. The other sets have a modem's queue on every uplink.
+TRUTHS = {"host": "hosts"} | {name: name for name in ("clouds", "cloud streams", "bbr", "streams")}
 
 
 def scenario(case: Case, transport: str) -> dict[str, Any]:
@@ -54,6 +56,7 @@ def scenario(case: Case, transport: str) -> dict[str, Any]:
                 tables["players"][key] = [written(player[name]) for player in players]
     if transport != "ideal":
         tables["network"] |= {"loss": case["loss"], "restart_after_idle": case["restart_after_idle"]}
+        tables["network"] |= {key: case[key] for key in ("congestion_control", "streams") if key in case}
     return tables
 
 
@@ -66,7 +69,9 @@ def compare(transports: tuple[str, ...] = TRANSPORTS, cases: list[Case] = CASES)
     rows = []
     for case in cases:
         measured, spread = case["sync_times_s"][-1], 0 if case["loss"] else case.get("spread") or 0
-        truth = "loss" if case["loss"] else TRUTHS.get(case["set"], "modems")
+        truth = TRUTHS.get(case["set"], "modems")
+        if case["loss"]:
+            truth = "bbr loss" if truth == "bbr" else "loss"
         for transport in transports:
             time = predict(case, transport)
             rows.append(

@@ -44,7 +44,6 @@ class Clock(Environment):
         self._settling: list[tuple[tuple[float, ...], Signal]] = []
         self._instant_ends = 0.0
         self.first_at = -inf  # of the latest `call_first`, a hair before the rest of its instant
-        self.packet_engine: Any = None  # all the networks on a clock share one
 
     def put(self, time: float, callback: Callable[[Any], None], due: Any, priority: EventPriority = NORMAL) -> None:
         """Call back with `due`, a `Due` that is not in the queue already."""

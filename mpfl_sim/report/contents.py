@@ -262,8 +262,8 @@ def _solution(result: Solution) -> Contents:
 def _upgrades(result: Upgrades) -> Contents:
     goal = Goal.of(result.summary)
     headings = {"label": "Upgrade", "count": "Changes", "speedup": "Speed-up", "speedup_interval": "95% interval"}
-    headings |= {goal.time: goal.title} | goal.spread
-    tables = [table("Upgrades, best first", with_intervals(result.ranking), headings, "ranking.csv", 100)]
+    headings |= {goal.time: goal.title} | goal.spread | {"price": "Costs"}
+    tables = [table("Upgrades, best first", with_intervals(result.priced()), headings, "ranking.csv", 100)]
     sets = [row for row in result.summary["upgrades"] if row["count"] > 1]
     keys = pd.DataFrame({"label": [row["label"] for row in sets], "keys": [listed(row["changes"]) for row in sets]})
     listing = table("What each set changes", keys, {"label": "Upgrade", "keys": "Keys"}, "ranking.csv", 100)

@@ -9,18 +9,8 @@ import numpy as np
 from mpfl_sim.base.compiled import part
 from mpfl_sim.network.linux import BURST_SEGMENTS, HEADER_BYTES, SEGMENT_BYTES
 from mpfl_sim.network.packet.alarms import set_alarm
-from mpfl_sim.network.packet.tables import (
-    HOP_DONE,
-    LINK_DONE,
-    NO_LIMIT,
-    NONE,
-    PACKETS,
-    TICK_S,
-    Record,
-    Tables,
-    give_back,
-    in_ticks,
-)
+from mpfl_sim.network.packet.fields import TICK_S, Record
+from mpfl_sim.network.packet.tables import HOP_DONE, LINK_DONE, NO_LIMIT, NONE, PACKETS, Tables, give_back, in_ticks
 
 _FULL_BYTES = SEGMENT_BYTES + HEADER_BYTES
 # A host takes this long over each packet of a burst, and a modem's queue drains meanwhile. It is the median gap

@@ -5,12 +5,14 @@ import numpy as np
 from mpfl_sim.base.compiled import part, whole
 from mpfl_sim.network.packet.alarms import kind_and_owner, set_alarm
 from mpfl_sim.network.packet.bursts import NOT_THROTTLED
+from mpfl_sim.network.packet.fields import Record
 from mpfl_sim.network.packet.links import discard, enqueue, hop_done, link_done, longest_train, set_rate
 from mpfl_sim.network.packet.receiver import delack_expired, is_duplicate, note_stamp, open_receiver, receive, survives
 from mpfl_sim.network.packet.recovery import acknowledge, judge_probe
 from mpfl_sim.network.packet.sender import REORDER, await_answer, expire, open_sender, send_packet, transmit, write
 from mpfl_sim.network.packet.tables import (
     ACK_DUE,
+    BURST_DUE,
     CLOSE,
     FOLLOW_TRACE,
     LINK_DONE,
@@ -21,7 +23,6 @@ from mpfl_sim.network.packet.tables import (
     SEGMENTS,
     SENDER_DUE,
     WRITE,
-    Record,
     Tables,
     give_back,
     opposite,
@@ -36,8 +37,8 @@ def _close(net: Tables, flow: int) -> None:
     """Its packets vanish at the end of their hops."""
     sender = net.senders[flow]
     net.routes[flow].closed, sender.wake_at = True, NOT_THROTTLED
-    set_alarm(net, SENDER_DUE, flow, np.inf)
-    set_alarm(net, ACK_DUE, flow, np.inf)
+    for kind in range(ACK_DUE, BURST_DUE + 1):
+        set_alarm(net, kind, flow, np.inf)
     while sender.first != NONE:
         number = sender.first
         sender.first = net.segments[number].next
@@ -57,7 +58,7 @@ def _obey(net: Tables, order: Record, now: float) -> int:
         net.senders[subject].longest_train = longest_train(net, net.routes[subject].first_hop)
         return subject
     if order.kind == OPEN:
-        open_sender(net.senders[subject], order.value, now)
+        open_sender(net.senders[subject], subject, order.value, now)
         open_receiver(net.receivers[subject], order.value, now)
         return subject
     if order.kind == CLOSE:
@@ -103,6 +104,9 @@ def _ring(net: Tables, kind: int, owner: int, now: float) -> tuple[int, bool]:
         return link_done(net, owner, now), False
     if kind == SENDER_DUE:
         return owner, expire(net.senders[owner], net.segments, now)
+    if kind == BURST_DUE:
+        set_alarm(net, BURST_DUE, owner, np.inf)
+        return owner, False
     flow, due, duplicate, news = owner, now, False, False
     if kind == ACK_DUE:
         delack_expired(net.receivers[flow], net.senders[opposite(flow)].rto)

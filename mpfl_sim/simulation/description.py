@@ -5,7 +5,7 @@ from itertools import product
 from math import inf
 from typing import Any
 
-from mpfl_sim.base.errors import name_link, name_players
+from mpfl_sim.base.errors import counted, name_link, name_players
 from mpfl_sim.base.files import InputFile
 from mpfl_sim.base.units import BitRate, Seconds
 from mpfl_sim.inputs.player_table import read_player_table

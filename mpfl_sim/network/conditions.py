@@ -104,7 +104,7 @@ class Conditions:
         """For how much of a recent period all these nodes were online."""
         total = end - start
         if self.absences:
-            for since, until in sorted(spell for node in nodes for spell in self.absences.get(node, ())):
+            for since, until in sorted(away for node in nodes for away in self.absences.get(node, ())):
                 if (overlap := min(until, end) - max(since, start)) > 0:
                     total, start = total - overlap, until
         return total

@@ -1,4 +1,8 @@
-"""The numbers of release 0.1.0 (commit 230b785), for a spread of schedules, protocols, compressors and events."""
+"""The numbers of release 0.1.0 (commit 230b785), for a spread of schedules, protocols, compressors and events.
+
+Random timing has one timeline, whose time means the same in every release. Without noise, such a case's final figures
+are those at the round of its crossing.
+"""
 
 import json
 

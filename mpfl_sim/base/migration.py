@@ -44,9 +44,9 @@ def _added_in_3(summary: Summary) -> Summary:
         added["goal"] = {"end": "epsilon", "epsilon": summary.get("epsilon"), "rounds": None, "percentile": None}
         added["goal"]["score"] = None
     if summary["command"] == "sweep":
-        added["ranked_by"] = "time_to_epsilon_s" if "reached" in summary["outcomes"] else "final_error"
+        added["ranked_by"] = "time_to_epsilon_s" if "reached" in summary.get("outcomes", ()) else "final_error"
         lacking = "percentile", "time_to_finish_s", "time_to_finish_ci_low_s", "time_to_finish_ci_high_s"
-        summary["best"] = summary["best"] and dict.fromkeys(lacking) | summary["best"]
+        summary["best"] = summary.get("best") and dict.fromkeys(lacking) | summary["best"]
     # Its times are those of the mean error over all timelines, and no percentile.
     return added | {"percentile": None, "warning_codes": ["stored"] * len(summary.get("warnings", ()))}
 

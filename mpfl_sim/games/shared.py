@@ -11,7 +11,7 @@ import numpy as np
 from mpfl_sim.base.errors import InputError
 from mpfl_sim.base.lazy import LazyList
 from mpfl_sim.base.user_code import Mistake
-from mpfl_sim.games.base import Constants, Game
+from mpfl_sim.games.base import SHARED_SOLUTION, Constants, Game
 from mpfl_sim.games.quadratic import Cost, QuadraticGame, is_singular
 
 _MOST_SOLVED = 200  # coordinates: the search for a Python game's minimiser takes a gradient for each
@@ -19,7 +19,7 @@ _MOST_SOLVED = 200  # coordinates: the search for a Python game's minimiser take
 
 def shared_model(game: Game) -> Game:
     """The players' dimensions must be equal."""
-    return _shared_quadratic(game.quadratic) if game.quadratic else SharedGradients(game)
+    return game.shared or (_shared_quadratic(game.quadratic) if game.quadratic else SharedGradients(game))
 
 
 def _pulls(blocks: np.ndarray) -> np.ndarray:
@@ -108,7 +108,9 @@ _shared_quadratic = lru_cache(maxsize=2)(SharedQuadratic)  # the points of a stu
 class SharedGradients(Game):
     """Of a game that gives only its gradients. Where that knows its equilibrium, the minimiser is searched for."""
 
+    summed = True
     repels = False  # which is not known
+    solution = SHARED_SOLUTION
 
     def __init__(self, game: Game) -> None:
         super().__init__(game.dims, np.tile(game.model_start, game.players))
@@ -116,6 +118,7 @@ class SharedGradients(Game):
         self.samples, self.exact_cost, self.takes_rng = game.samples, game.exact_cost, game.takes_rng
         self.stochastic, self.has_exact, self.runs_user_code = game.stochastic, game.has_exact, game.runs_user_code
         self.constrained, self.has_costs = game.constrained, game.has_costs
+        self.measures, self.metric_names = game.measures, game.metric_names
         self.constants = Constants(None, None, game.constants.l_max)
         if game.solved and game.has_exact and self.dims[0] <= _MOST_SOLVED:
             with suppress(Mistake), np.errstate(all="ignore"):  # no run need come where the search went
@@ -133,7 +136,17 @@ class SharedGradients(Game):
             self.solved, self.equilibrium = True, np.tile(found, self.players)
 
     def gradient(self, player: int, joint: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
-        return self._game.gradient(player, np.tile(joint[self.blocks[player]], self.players), rng)
+        return self.gradient_at(player, joint[self.blocks[player]], joint[:0], rng)
+
+    def gradient_at(
+        self, player: int, action: np.ndarray, view: np.ndarray, rng: np.random.Generator | None
+    ) -> np.ndarray:
+        others = self.players - 1
+        view = others * action if self._game.summed else np.tile(action, others)
+        return self._game.gradient_at(player, action, view, rng)
+
+    def metrics(self, joints: np.ndarray) -> np.ndarray:
+        return self._game.metrics(joints)
 
     def project(self, player: int, action: np.ndarray) -> np.ndarray:
         return self._game.project(player, action)

@@ -35,7 +35,7 @@ class FedAvg(Algorithm):
             return super().bind_step(constants, rounds)
         if not (l_max := constants.l_max):
             raise InputError('there is no theory step, as the game\'s Lmax is unknown. Give a number, or "tuned".')
-        return lambda local_steps, update: 1 / (local_steps * l_max)
+        return lambda player, local_steps, update: 1 / (local_steps * l_max)
 
     def learner(self, game: Game, player: int, sgd: Sgd, states: np.ndarray) -> Improve:
         """Its steps start from the model, and see nothing else."""
@@ -44,7 +44,5 @@ class FedAvg(Algorithm):
 
             matrix, offset = game.means[player], game.mean_offsets[player]
             return lambda model, _, steps, step_size: unpacked.descend(matrix, offset, model, steps, step_size)
-        descend, others = super().learner(game, player, sgd, states), game.players - 1
-        if game.quadratic:
-            return lambda model, _, steps, step_size: descend(model, np.empty((len(model), 0)), steps, step_size)
-        return lambda model, _, steps, step_size: descend(model, np.tile(model, others), steps, step_size)
+        descend, seen = super().learner(game, player, sgd, states), 0 if game.quadratic else game.dims[0]
+        return lambda model, _, steps, step_size: descend(model, np.zeros((len(model), seen)), steps, step_size)

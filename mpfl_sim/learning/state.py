@@ -58,8 +58,8 @@ class LearningState:
         return self.training.algorithm.joint_action(self.game, len(self.trials), self.training.measure)
 
     def joint(self) -> np.ndarray:
-        """The latest round's joint action."""
-        return self.joint_action.joint.copy()
+        """The latest round's joint action, which the next may overwrite."""
+        return self.joint_action.joint
 
     def start(self, player: int) -> np.ndarray:
         return np.tile(self.game.start[self.game.blocks[player]], (len(self.trials), 1))
@@ -97,7 +97,7 @@ class LearningState:
         return self.joint_action.squared_errors()
 
     def descend(self, player: int, action: np.ndarray, view: np.ndarray, steps: int) -> np.ndarray:
-        step_size = self.training.step_size(steps, self.versions[player])
+        step_size = self.training.step_size(player, steps, self.versions[player])
         self.versions[player] += 1
         try:
             return self.learners[player](action, view, steps, step_size)

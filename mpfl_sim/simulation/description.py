@@ -44,6 +44,7 @@ def describe_method(model: Model) -> dict[str, Any]:
         "regions": len(model.deployment.regions),
         "local_steps": model.local_steps[0] if fixed else None,
         "step_size": min(model.step_sizes),
+        "step_size_max": max(model.step_sizes),
         "seed": scenario.seed,
         "trials": model.stop.trials,
         "draws": model.draws,
@@ -53,12 +54,8 @@ def describe_method(model: Model) -> dict[str, Any]:
 
 
 def file_notes(model: Model) -> dict[str, list[str]]:
-    game, core, table, notes = model.game, model.deployment.core, model.scenario.players.file, {}
-    if file := getattr(model.scenario.game, "file", None):
-        notes[file.name] = [
-            f"{counted(game.players, 'player')}, {counted(len(game.start), 'dimension')}, "
-            f"{counted(game.samples, 'sample')}."
-        ]
+    core, table = model.deployment.core, model.scenario.players.file
+    notes = {name: list(own) for name, own in model.learning.given.file_notes.items()}
     if isinstance(core, RoutedCore) and core.backbone.topology.notes:
         notes[core.backbone.topology.name] = list(core.backbone.topology.notes)
     if isinstance(core, MatrixCore):

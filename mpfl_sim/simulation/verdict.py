@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass
 
 from mpfl_sim.base.errors import counted, name_players
+from mpfl_sim.base.scores import value_text
 from mpfl_sim.base.units import short
 from mpfl_sim.protocols.comings import Availability
 from mpfl_sim.scenario.schema import MAX_ROUNDS
@@ -105,7 +106,7 @@ def _smaller_step(run: Run) -> str:
     model = run.model
     if fix := remedy(model):
         return f"Lower algorithm.step_size: use {fix}"
-    lower = f"Lower algorithm.step_size from {min(model.step_sizes):.4g}"
+    lower = f"Lower algorithm.step_size from {max(model.step_sizes):.4g}"
     may_tune = model.stop.epsilon and not model.learning.step_was_searched
     return f'{lower}, or set it to "tuned"' if may_tune else lower
 
@@ -160,9 +161,13 @@ def _off_target(run: Run) -> str:
 
 
 def _floor(run: Run, level: float) -> Verdict:
-    model, at = run.model, f"The error settled at {short(level)}"
+    model, measure = run.model, run.model.training.measure
+    subject, value = ("the error", short(level)) if measure.vanishes else ("it", value_text(measure.kind, level))
+    at = f"{subject.capitalize()} settled at {value}"
     if absence := _absence(run):
         return Verdict("plateau", f"{at} because {absence}. End that event with until, or raise ε above that.", level)
+    if measure.misses(model.stop.epsilon):
+        return Verdict("plateau", f"{at}, and {measure.limit_text()}. Raise stop.epsilon, or change the game.", level)
     if model.drifts:
         return Verdict("plateau", f"{at} because of {_off_target(run)}.", level)
     if level < ROUND_OFF * model.learning.start_error:
@@ -176,9 +181,9 @@ def _floor(run: Run, level: float) -> Verdict:
         return Verdict("plateau", f"{at}. {_REPELS}", level)
     if model.learning.has_floor:
         sgd, variance = model.training.sgd, model.game.variance
-        sampling = not sgd.refresh and variance(sgd.batch, 0) > variance(sgd.batch, sgd.noise_std) / 2
+        sampling = not sgd.refresh and not variance(sgd.batch, 0) <= variance(sgd.batch, sgd.noise_std) / 2
         batch = ", or a larger batch" if sampling else ""
-        advice = f"Gradient noise holds the error at {short(level)}. {_smaller_step(run)}{batch}."
+        advice = f"Gradient noise holds {subject} at {value}. {_smaller_step(run)}{batch}."
         return Verdict("noise-floor", advice, level)
     if not model.scenario.compression.exact and level < 1e-12 * model.learning.start_error:
         return Verdict("plateau", f"{at}: the differences are too small for this compressor. Raise ε.", level)
@@ -190,6 +195,7 @@ def _rounds_at_this_pace(run: Run, epsilon: float) -> float:
     model, start = run.model, run.model.learning.start_error
     if (
         model.learning.own_method
+        or not model.training.measure.vanishes
         or not model.scenario.algorithm.local_steps.steady
         or not 0 < run.error < start * (1 - 1e-14)
     ):
@@ -212,6 +218,8 @@ def _unfinished(run: Run) -> str:
         )
     if run.error <= crossing.epsilon:
         return "The quickest players had used up their rounds before the error reached ε. Raise stop.rounds."
+    if (measure := model.training.measure).misses(crossing.epsilon):
+        return f"A longer run is unlikely to help: {measure.limit_text()}. Raise stop.epsilon, or change the game."
     if not prediction.stable if prediction else run.rule.trend.growing or _repels(run):
         return f"{'The error is growing' if run.rule.trend.growing else 'The error will grow'}. {_instability(run)}"
     if absence := _absence(run):

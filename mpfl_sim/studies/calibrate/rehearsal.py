@@ -44,7 +44,7 @@ def work(model: Model, rows: pd.DataFrame) -> np.ndarray:
     """The step times that the scenario charges for each row's update."""
     steps, updates = rows["local_steps"].to_numpy(), (rows["round"] - rows["round"].min()).to_numpy()
     if not model.learning.own_method or np.isnan(steps).all():
-        return np.array(list(map(model.training.sgd.work, updates, steps)), float)
+        return np.array(list(map(model.training.sgd.work, rows["player"], updates, steps)), float)
     # Only a run shows what a user's method does. Between the log's least and greatest τ that is taken to be linear.
     low, high = (max(int(count), 1) for count in (np.nanmin(steps), np.nanmax(steps)))
     rounds = max(min(int(updates.max()) + 1, _MOST_ROUNDS, _MOST_STEPS // (high * model.game.players)), 2)

@@ -1,28 +1,30 @@
 """The simulator against Linux's own TCP: first the stored cases, then some of them afresh on this machine's kernel."""
 
-import json
-import subprocess
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from common import legend_below, show
-from linux_cases import CASES, Case, compare, predict, scenario
+from linux_cases import CASES, Case, compare, measure, predict, scenario
 from matplotlib.figure import Figure
+from validate_pilot import STARS, run_pilots
 
 import mpfl_sim
 
 # One of each kind, among those whose packets a Python forwarder keeps up with.
 AFRESH = ("host00", "host20", "random00", "random69", "random01", "random25", "idle1_on", "idle1_off", "loss3")
-LATEST_S, MEAN_LATE_S, ATTEMPTS = 0.01, 0.0002, 2
+AFRESH += ("bbr03", "bbr19", "bbr24", "streams07", "streams15")
 TRUTHS = {
     "clouds": "real paths",
     "hosts": "stars with hosts' own interfaces",
     "modems": "stars with modems' queues",
     "loss": "stars with random loss",
+    "bbr": "stars under BBR",
+    "bbr loss": "the same with loss",
+    "streams": "stars with streams",
+    "cloud streams": "real paths with streams",
 }
 
 
@@ -31,7 +33,7 @@ def draw(table: pd.DataFrame) -> Figure:
     panels = figure.subplots(1, 2, sharey=True)
     for axes, transport in zip(panels, ("packet", "tcp"), strict=True):
         axes.axhspan(0.9, 1.1, color="0.92", linewidth=0)
-        for (truth, label), marker in zip(TRUTHS.items(), "Dos^", strict=True):
+        for (truth, label), marker in zip(TRUTHS.items(), "Dos^Pv*X", strict=True):
             rows = table[(table["transport"] == transport) & (table["truth"] == truth)]
             axes.plot(rows["measured_s"], rows["time_s"] / rows["measured_s"], marker, label=label, markersize=4.5)
         axes.set(xscale="log", xlabel="Measured time (s)", title=f'transport = "{transport}"', ylim=(0, 1.4))
@@ -47,24 +49,10 @@ def conclude(table: pd.DataFrame) -> list[str]:
     for (transport, truth), rows in table.groupby(["transport", "truth"], sort=False):
         median, most, worst = rows["error"].quantile([0.5, 0.9, 1])
         figures = f"median {median:.2%}, 90th percentile {most:.1%}, worst {worst:.1%}"
-        if truth == "loss":
+        if truth.endswith("loss"):
             figures = ", ".join(f"{error:+.0%}" for error in rows["time_s"] / rows["measured_s"] - 1)
         lines.append(f"- {transport}, {len(rows)} {TRUTHS[truth]}: {figures}")
     return lines
-
-
-def measure(case: Case) -> tuple[list[float], str]:
-    """The rounds' times through the kernel, and a remark if the forwarder was too late for them to be trusted."""
-    for _ in range(ATTEMPTS):
-        command, folder = [sys.executable, "-m", "testbed"], Path(__file__).parent
-        done = subprocess.run(command, input=json.dumps(case), cwd=folder, capture_output=True, text=True)
-        if done.returncode:
-            sys.exit(f"The testbed cannot run here: {done.stderr.strip()}")
-        found = json.loads(done.stdout)
-        if found["latest_s"] < LATEST_S and found["mean_late_s"] < MEAN_LATE_S:
-            return found["sync_times_s"], ""
-    late = f"{1e3 * found['mean_late_s']:.2f} ms on average and {1e3 * found['latest_s']:.0f} ms at worst"
-    return found["sync_times_s"], f"  Not to be trusted: the forwarder was late, by {late}. Is the machine busy?"
 
 
 def pearl_case() -> tuple[Case, SimpleNamespace]:
@@ -114,3 +102,4 @@ if __name__ == "__main__":
     if sys.platform != "linux":
         sys.exit("The testbed cannot run here: it needs Linux, whose TCP it measures.")
     run_afresh()
+    run_pilots(list(STARS))

@@ -14,7 +14,7 @@ ARRIVED = 1  # that message, sent at `start`, is in. It took route `count`, and 
 DROPPED = 2  # it never will be
 USED = 3  # `node` now works from the oldest version that `peer` sent it and that it had yet to use
 BEGAN = 4  # `node` starts on its local steps, from versions up to `count` updates old
-UPDATED = 5  # it has taken `count` steps since `start`, which make its next version
+UPDATED = 5  # it has taken `count` steps since `start`, in `overhead` step times, which make its next version
 COUNTED = 6  # its oldest uncounted version joins the joint action, `count` rounds stale
 LEFT = 7  # it goes offline. Absences may overlap
 RETURNED = 8
@@ -24,6 +24,8 @@ SPENT = 11  # the budget of rounds has stopped a node, so what follows is not wh
 # Since its last such entry, link `peer` has dropped `count` packets and passed `overhead`. Those waited for `size`
 # seconds in all, and the longest wait was as long as from `start` to now.
 QUEUED = 12
+ABANDONED = 13  # `node`'s work in hand is lost. The messages that were delivered for it came to `size` bytes
+WHOLE = 14  # `node` does not hold the last publication, so the sum or model that it is sent next is not compressed
 
 ENTRY = np.dtype(
     [(name, "i4") for name in ("kind", "node", "peer", "spare")]

@@ -34,9 +34,18 @@ class Transport:
         """Stop carrying a message whose route is now blocked. False if it will be given back later."""
         raise NotImplementedError
 
+    def abandon(self, message: Message) -> None:
+        """Stop carrying it for good, and reset its connection. It may still be handed back, and is then ignored."""
+        raise NotImplementedError
+
     def capacity_changed(self, link: int) -> None:
         """`conditions.capacities` has the new one."""
         raise NotImplementedError
+
+    @property
+    def work_s(self) -> float:
+        """What its packets have cost so far, in seconds of one core. It is counted, and never timed."""
+        return 0.0
 
     def glance(self) -> int:
         """Where `state` is costly: a number that is quick to find, and is the same whenever that is."""

@@ -10,12 +10,12 @@ import pandas as pd
 from mpfl_sim.base.errors import printable
 from mpfl_sim.base.units import BitRate, Bytes, short
 from mpfl_sim.results.goal import GOALS
-from mpfl_sim.results.text import amount, duration
+from mpfl_sim.results.text import amount, duration, duration_beside, step_sizes
 from mpfl_sim.studies.calibrate.result import FITTED, Calibration
 
-_SHARES = ("last_share", "utilisation", "fit_error", "share_reached")
+_SHARES = ("last_share", "utilisation", "fit_error", "share_reached", "accuracy")
 FITTED_HEADINGS = {"name": "Player", "latency_s": "Latency", "uplink_bps": "Uplink", "downlink_bps": "Downlink"}
-FITTED_HEADINGS |= {"step_time_s": "Step time", "fit_error": "Fit error"}
+FITTED_HEADINGS |= {"step_time_s": "Step time", "overhead_s": "Overhead", "fit_error": "Fit error"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Listing:
     numeric: list[bool]
     rows: list[list[str]]
     remark: str
+    marked: int | None = None  # the row that is the answer
 
 
 def cell(column: str, value: Any) -> str:
@@ -57,6 +58,21 @@ def steps_label(count: float | None) -> str:
     return "its own τ" if pd.isna(count) else f"τ = {count:,.0f}"
 
 
+def with_steps(frame: pd.DataFrame) -> pd.DataFrame:
+    """τ and the step size in words, where no one number stands for them."""
+
+    def steps(row: Any) -> Any:
+        if row.get("own_steps") is True:
+            return f"{cell('', row['gradients_per_update'])} gradients"
+        return "varies" if pd.isna(row["local_steps"]) else row["local_steps"]
+
+    rows = frame.to_dict("records")
+    sizes = [
+        step_sizes(row) if (row.get("step_size_max") or 0) > row["step_size"] else row["step_size"] for row in rows
+    ]
+    return frame.assign(local_steps=list(map(steps, rows)), step_size=sizes)
+
+
 def interval(column: str, low: float | None, high: float | None) -> str:
     if pd.isna(low) or low == high:
         return "–"
@@ -84,10 +100,20 @@ def with_intervals(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
+def told_apart(frame: pd.DataFrame, column: str) -> pd.DataFrame:
+    """A ranking's times as text, with the digits that its order rests on."""
+    times = frame[column].astype(float)
+    return frame.assign(
+        **{column: times.map(lambda time: duration_beside(time, times), na_action="ignore").astype(object)}
+    )
+
+
 def fitted_players(result: Calibration) -> pd.DataFrame:
     """In words, with each value marked that the log did not fix on its own."""
     marks = dict.fromkeys(result.undetermined, " (kept)") | dict.fromkeys(result.conditional, " (conditional)")
     frame = result.players.copy()
+    if "overhead_s" in frame and not frame["overhead_s"].any():
+        del frame["overhead_s"]
     for key, column in FITTED.items():
         texts = (cell(column, value) if pd.notna(value) else "unlimited" for value in frame[column])
         frame[column] = [text + marks.get(f"players.{key}[{player}]", "") for player, text in enumerate(texts)]
@@ -102,7 +128,7 @@ def table(title: str, frame: pd.DataFrame, headings: Mapping[str, str], file: st
     return Listing(
         title,
         [printable(headings[name]).replace(" ε", "\xa0ε") for name in columns],
-        [pd.api.types.is_numeric_dtype(frame[name]) or name.endswith("_interval") for name in columns],
+        [pd.api.types.is_numeric_dtype(frame[name]) or name.endswith(("_interval", "_s", "_bps")) for name in columns],
         [list(row) for row in zip(*columns.values(), strict=True)],
         f"These are the first {most:,} of {len(frame):,}. All are in {file}." if len(frame) > most else "",
     )

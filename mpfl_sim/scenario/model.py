@@ -61,12 +61,13 @@ class Model:
         with in_source(scenario._source):
             checks.refuse_combinations(scenario)
             learning = Learning.of(scenario)
-            deployment = Deployment.of(scenario, Workload.of(learning.game, learning.training))
+            sized = learning.training.stands_in and scenario.players.sized
+            deployment = Deployment.of(scenario, Workload.of(learning.game, learning.training, sized))
             checks.refuse_schedule(deployment)
             for number, event in enumerate(scenario.events):
-                layout = deployment.first.layout
+                setup = deployment.first
                 with at_key(f"events[{number}]"):
-                    event.check(layout, learning.game.players)
+                    event.check(setup)
             checks.refuse_gaps(deployment)
             return cls(scenario, learning, deployment, _stop(scenario, learning, deployment))
 
@@ -139,10 +140,13 @@ class Model:
 
     @cached_property
     def problem(self) -> Problem:
-        """The constants that a scenario overrides change only its theorem steps."""
-        game = {key: value for key, value in self.scenario.game if key not in ("mu", "ell", "l_max")}
-        target = "shared model" if self.scenario.algorithm.shares_model else "equilibrium"
-        return Problem(fingerprint(game), (self.stop.epsilon, self.training.measure.kind, self.stop.percentile), target)
+        """The constants that a scenario overrides change only its theorem steps. A score judges any model alike."""
+        spec, measure = self.scenario.game, self.training.measure
+        target, free = "shared model" if self.scenario.algorithm.shares_model else "equilibrium", ("mu", "ell", "l_max")
+        if not measure.vanishes:
+            target = "score"
+        game = {key: value for key, value in spec if key not in free + (() if measure.vanishes else spec.model_keys)}
+        return Problem(fingerprint(game), (self.stop.epsilon, measure.kind, self.stop.percentile), target)
 
     @property
     def same_on_any_network(self) -> bool:
@@ -162,14 +166,14 @@ class Model:
 
     @property
     def drifts(self) -> bool:
-        """Whether local steps pull a shared model away from its target."""
-        return self.scenario.algorithm.shares_model and max(self.local_steps) > 1
+        """Whether a shared model is held off its target: by local steps, by partial rounds, or by compression."""
+        return self.scenario.algorithm.shares_model and (max(self.local_steps) > 1 or not self.deployment.lockstep)
 
     @cached_property
     def local_steps(self) -> list[int]:
         """Each player's τ in its first round, at its typical step time."""
-        step_times = self.deployment.first.step_times
-        return [self.training.step_count(player, 0, time.value) for player, time in enumerate(step_times)]
+        step_times = self.deployment.first.step_times.values.tolist()
+        return [self.training.step_count(player, 0, time) for player, time in enumerate(step_times)]
 
     @property
     def fixed_steps(self) -> bool:
@@ -179,14 +183,15 @@ class Model:
 
     @cached_property
     def step_sizes(self) -> list[float]:
-        return [self.training.step_size(steps, 0) for steps in self.local_steps]
+        return [self.training.step_size(player, steps, 0) for player, steps in enumerate(self.local_steps)]
 
     @cached_property
     def slowest_pace(self) -> float:
         """The least by which an update lowers the error's logarithm, if the step is small. 0 where μ does not say."""
         if self.learning.own_method:
             return 0.0
-        return min(2 * max(self.learning.constants.mu or 0, 0) * min(self.step_sizes) * min(self.local_steps), 1)
+        pace = min(2 * max(self.learning.constants.mu or 0, 0) * min(self.step_sizes) * min(self.local_steps), 1)
+        return pace * min(getattr(self.scenario.algorithm, "server_step", None) or 1, 1)
 
 
 def _same_iterates(learning: Learning, deployment: Deployment) -> bool:
@@ -209,9 +214,23 @@ def _stop(scenario: Scenario, learning: Learning, deployment: Deployment, parted
     return Stop(*budget, given.percentile or 50, trials, scenario.precision, 1 if parted else draws)
 
 
+_last_built: dict[str, Model] = {}
+
+
+def _model_of(scenario: Scenario) -> Model:
+    """A worker is sent one model again with each batch of timelines, and a fleet's is slow to build."""
+    tables = scenario.game, scenario.algorithm, scenario.sync, scenario.compression, *scenario.events
+    if scenario.game.runs_user_code or not all(table.built_in() for table in tables):
+        return Model.of(scenario)
+    if (key := f"{scenario._source} {fingerprint(scenario)}") not in _last_built:
+        _last_built.clear()
+        _last_built[key] = Model.of(scenario)
+    return replace(_last_built[key], scenario=scenario)
+
+
 def _rebuilt(
     scenario: Scenario, searched: bool, warning: Note | None, changes: tuple[Change, ...], parted: bool = False
 ) -> Model:
-    model = reduce(Model.redeployed, changes, Model.of(scenario))
+    model = reduce(Model.redeployed, changes, _model_of(scenario))
     model = replace(model, learning=replace(model.learning, step_was_searched=searched, search_warning=warning))
     return model.apart() if parted else model

@@ -1,28 +1,27 @@
 """The `[players]` table. Each key is one value for all, a list, or a distribution."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
-from itertools import chain
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from math import inf
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import PlainValidator, SkipValidation, model_validator
 
-from mpfl_sim.base.errors import InputError, at_key, name_players, printable, quoted, suggest
-from mpfl_sim.base.streams import stream
+from mpfl_sim.base.errors import InputError, at_key, listed, name_players, printable, quoted, suggest
 from mpfl_sim.base.units import BitRate, Bytes, Seconds
-from mpfl_sim.inputs.fields import read_unit
+from mpfl_sim.inputs.fields import fold, read_unit
 from mpfl_sim.inputs.naming import ByKey, NamesColumns
 from mpfl_sim.inputs.player_table import PLAYER_FIELDS, PlayerTable, read_player_table
 from mpfl_sim.inputs.profiles import PROFILES
 from mpfl_sim.inputs.traces import TraceFile, TraceKeys, read_trace
-from mpfl_sim.network.layout import Playback, Setting
+from mpfl_sim.network.census import Column
+from mpfl_sim.network.layout import Setting
 from mpfl_sim.network.linux import QUEUE_PACKETS
 from mpfl_sim.scenario.distributions import Distribution
 from mpfl_sim.scenario.scale import ScaleSpec
+from mpfl_sim.scenario.settings import ENGINE_UNITS, Key, median
 from mpfl_sim.spec import (
-    MAX_LOSS,
     File,
     for_each,
     one_or_list,
@@ -35,15 +34,6 @@ from mpfl_sim.spec import (
 
 DEFAULTS = {"step_time": Seconds(0.001), "latency": Seconds(0), "uplink": BitRate(inf), "downlink": BitRate(inf)}
 _OF_THE_TABLE = ("file", "exceptions", *NamesColumns.model_fields)  # the keys that have no value for each player
-# For each key: the factor to the engine's unit, and the range that a random draw is kept in.
-_ENGINE_UNITS = {
-    "step_time": (1, 0, inf),
-    "latency": (1, 0, inf),
-    "uplink": (1 / 8, 1e-3, inf),
-    "downlink": (1 / 8, 1e-3, inf),
-    "action_size": (1, 1, inf),
-    "loss": (1, 0, MAX_LOSS),
-}
 
 
 def _read_profile(value: Any) -> str:
@@ -96,6 +86,7 @@ class PlayersSpec(NamesColumns):
     site: Annotated[Any, PlainValidator(one_or_list(read_name))] = None
     profile: Annotated[Any, PlainValidator(one_or_list(_read_profile))] = None
     step_time: Annotated[Any, _per_player(Seconds.parse)] = None
+    overhead: Annotated[Any, _per_player(Seconds.parse)] = None
     latency: Annotated[Any, _per_player(Seconds.parse)] = None
     uplink: Annotated[Any, _per_player(read_rate, traces=True)] = None
     downlink: Annotated[Any, _per_player(read_rate, traces=True)] = None
@@ -113,6 +104,15 @@ class PlayersSpec(NamesColumns):
 
     def table(self) -> PlayerTable | None:
         return read_player_table(self.file, self.naming) if self.file else None
+
+    @property
+    def sized(self) -> bool:
+        """Whether any player is given an `action_size`."""
+        table = self.table()
+        return self.action_size is not None or "action_size" in {
+            *(self.exceptions or ()),
+            *(table.columns if table else ()),
+        }
 
     @classmethod
     def own_keys(cls) -> list[str]:
@@ -145,23 +145,50 @@ class PlayersSpec(NamesColumns):
             raise InputError(error.problem, place + error.key.removeprefix(key)) from None
 
 
+def _in_order_of(names: Sequence[str], cells: dict[str, tuple[Any, ...]]) -> dict[str, tuple[Any, ...]]:
+    """A table that names the game's players may list them in any order."""
+    rows = {fold(name or ""): row for row, name in enumerate(cells.get("name", ()))}
+    order = [rows.get(fold(name), -1) for name in names]
+    if sorted(order) != list(range(len(names))):
+        return cells
+    return {key: tuple(column[row] for row in order) for key, column in cells.items()}
+
+
+def _named(names: Sequence[str], given: list[str | None]) -> list[str]:
+    """A player may have a new name, but not that of another, whose values it would then have too."""
+    places = {fold(name): player for player, name in enumerate(names)}
+    for own, name in zip(names, given, strict=True):
+        if name and fold(name) != fold(own) and fold(name) in places:
+            problem = f"{quoted(name)} stands where the data has {quoted(own)}. Use its sorted names: {listed(names)}."
+            raise InputError(problem, "name")
+    return [name or own for own, name in zip(names, given, strict=True)]
+
+
 class Fleet:
     """Each player's value of each key: from an exception, its table row, the key, its profile, or the default."""
 
-    def __init__(self, spec: PlayersSpec, dims: list[int], scale: ScaleSpec) -> None:
+    def __init__(
+        self, spec: PlayersSpec, dims: list[int], scale: ScaleSpec, names: Sequence[str] | None = None
+    ) -> None:
+        """`names` are those that the game has for its players."""
         self.players = count = len(dims)
         self.warnings: list[str] = []
         self.defaulted: list[str] = []
         self.filled: dict[str, str] = {}  # the players whose cell in each column is blank
         self._spec, self._cells, self._scale = spec, self._read_table(spec), scale
+        if names:
+            self._cells = _in_order_of(names, self._cells)
         self.exceptions = {key: self._excepted(key) for key in spec.own_keys()}
         self.values: dict[str, list[Any]] = {key: self._given(key) for key in spec.own_keys()}
+        if names:
+            self.values["name"] = _named(names, self.values["name"])
         for player in self.exceptions["profile"]:
             if all(self.values[key][player] is not None for key in ("latency", "uplink", "downlink")):
                 self.warnings.append(f"players.profile[{player}] has no effect: its latency and rates are all given.")
         profiles = [PROFILES.get(name) for name in self.values["profile"]]
         defaults: dict[str, list[Any]] = {key: [default] * count for key, default in DEFAULTS.items()}
         defaults |= {"action_size": [Bytes(8 * dim) for dim in dims], "loss": [0.0] * count}
+        defaults["overhead"] = [Seconds(0)] * count
         defaults |= {"uplink_queue": [None] * count, "downlink_queue": [QUEUE_PACKETS] * count}
         for key in ("latency", "uplink", "downlink"):
             pairs = zip(self.values[key], profiles, strict=True)
@@ -181,7 +208,7 @@ class Fleet:
             if table.rows != self.players:
                 raise InputError(
                     f"{quoted(spec.file.name)} lists {table.rows} players, but the game has {self.players}. "
-                    "Change game.players, or the table."
+                    "Change the game's players, or the table."
                 )
         return table.columns
 
@@ -221,48 +248,23 @@ class Fleet:
     def all_take_time(self) -> bool:
         """Whether every player's update does, typically, or its messages."""
         keys = zip(self.values["step_time"], self.values["latency"], strict=True)
-        return all(any(_median(value) if isinstance(value, Distribution) else value for value in own) for own in keys)
+        return all(any(median(value) if isinstance(value, Distribution) else value for value in own) for own in keys)
+
+    @cached_property
+    def _keys(self) -> dict[str, Key]:
+        return {key: Key(key, self.values[key], self._scale.factor(key)) for key in ENGINE_UNITS}
 
     def varies(self, key: str) -> bool:
         """Whether the key's values differ from trial to trial."""
-        return any(
-            isinstance(value, Distribution) or getattr(value, "offset", 0) == "random" for value in self.values[key]
-        )
+        return self._keys[key].varies
 
     @property
     def random(self) -> bool:
-        return any(map(self.varies, _ENGINE_UNITS))
+        return any(map(self.varies, ENGINE_UNITS))
 
     def in_engine_units(self, key: str, draws: np.ndarray) -> np.ndarray:
-        factor, low, high = _ENGINE_UNITS[key]
-        return (draws * (factor * self._scale.factor(key))).clip(low, high)
+        return self._keys[key].in_engine_units(draws)
 
-    def settings(self, key: str, seed: int, trial: int) -> list[Setting]:
+    def settings(self, key: str, seed: int, trial: int) -> Column[Setting]:
         """The key's values in one trial, in the engine's units."""
-        factor, low, high = _ENGINE_UNITS[key]
-        factor *= (scale := self._scale.factor(key))
-
-        def draws(distribution: Distribution, player: int) -> Iterator[float]:
-            batches = distribution.batches(stream(seed, trial, player, key))
-            return chain.from_iterable(self.in_engine_units(key, batch).tolist() for batch in batches)
-
-        def setting(player: int, value: Any) -> Setting:
-            if isinstance(value, TraceSpec):
-                trace, offset = value.reading(key).trace.scaled(scale), value.offset
-                start = stream(seed, trial, player, key).uniform(0, trace.period_s) if offset == "random" else offset
-                return Setting(trace.mean, trace=Playback(trace, float(start)))
-            if not isinstance(value, Distribution):
-                return _constant(float(value) * factor)
-            if value.per == "player":
-                return Setting(next(draws(value, player)))
-            return Setting(min(max(_median(value) * factor, low), high), draws(value, player))
-
-        return [setting(player, value) for player, value in enumerate(self.values[key])]
-
-
-_constant = lru_cache(maxsize=64)(Setting)  # players that are alike share one
-
-
-@lru_cache(maxsize=64)
-def _median(distribution: Distribution) -> float:
-    return distribution.typical()
+        return self._keys[key].settings(seed, trial)

@@ -11,6 +11,7 @@ from mpfl_sim.base.units import BitRate, Seconds
 from mpfl_sim.inputs.player_table import read_player_table
 from mpfl_sim.network.layout import MatrixCore, RoutedCore
 from mpfl_sim.network.linux import QUEUE_PACKETS
+from mpfl_sim.protocols.comings import Availability
 from mpfl_sim.scenario.model import Model
 from mpfl_sim.scenario.peers import match_nodes
 from mpfl_sim.scenario.players import DEFAULTS, TraceSpec
@@ -43,6 +44,7 @@ def describe_method(model: Model) -> dict[str, Any]:
         "regions": len(model.deployment.regions),
         "local_steps": model.local_steps[0] if fixed else None,
         "step_size": min(model.step_sizes),
+        "step_size_max": max(model.step_sizes),
         "seed": scenario.seed,
         "trials": model.stop.trials,
         "draws": model.draws,
@@ -52,12 +54,8 @@ def describe_method(model: Model) -> dict[str, Any]:
 
 
 def file_notes(model: Model) -> dict[str, list[str]]:
-    game, core, table, notes = model.game, model.deployment.core, model.scenario.players.file, {}
-    if file := getattr(model.scenario.game, "file", None):
-        notes[file.name] = [
-            f"{counted(game.players, 'player')}, {counted(len(game.start), 'dimension')}, "
-            f"{counted(game.samples, 'sample')}."
-        ]
+    core, table = model.deployment.core, model.scenario.players.file
+    notes = {name: list(own) for name, own in model.learning.given.file_notes.items()}
     if isinstance(core, RoutedCore) and core.backbone.topology.notes:
         notes[core.backbone.topology.name] = list(core.backbone.topology.notes)
     if isinstance(core, MatrixCore):
@@ -68,6 +66,9 @@ def file_notes(model: Model) -> dict[str, list[str]]:
         notes.setdefault(graph.name, []).append(
             match_nodes(graph, model.scenario.peers.naming, model.deployment.labels)[1]
         )
+    for event in model.scenario.events:
+        if isinstance(event, Availability):
+            notes[event.file.name] = list(event.spells(model.deployment.first).notes)
     for link in ("uplink", "downlink"):
         for value in model.deployment.fleet.values[link]:
             if isinstance(value, TraceSpec):
@@ -120,8 +121,9 @@ def _tcp_assumptions(model: Model) -> Iterator[str]:
     network = model.scenario.network
     if not network.kind.tcp:
         return
-    yield "Messages go by stock Linux's TCP, on connections that are open at time 0."
-    if network.restart_after_idle:
+    between = f"{counted(network.streams, 'connection')} between two nodes, open at time 0"
+    yield f"Messages go by stock Linux's TCP with {network.control.title}, on {between}."
+    if model.layout.restarts:
         yield "network.restart_after_idle is true, the default: an idle connection's window decays, as in stock Linux."
     if network.window is None:
         yield "network.window is what stock Linux's 4 MiB send buffer lets through, the default."

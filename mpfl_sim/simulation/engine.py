@@ -9,7 +9,7 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 
 from mpfl_sim.base.progress import Progress
-from mpfl_sim.base.timeline import BEGAN, DROPPED, ROUND, SENT, SPENT, USED, Chunk
+from mpfl_sim.base.timeline import BEGAN, DROPPED, ROUND, SENT, SPENT, USED, WHOLE, Chunk
 from mpfl_sim.learning.batch import BatchReplay
 from mpfl_sim.learning.fusion import Surrogate
 from mpfl_sim.learning.live import LiveReplay
@@ -34,15 +34,18 @@ class Piece(NamedTuple):
     rounds: np.ndarray
     delivered: np.ndarray
     errors: np.ndarray
+    metrics: np.ndarray | None = None
 
 
 Observer = Callable[["Run", Piece], None]
 
 
-def replay_of(model: Model, trial: int = 0) -> Replay | BatchReplay:
+def replay_of(model: Model, trial: int = 0, metrics: bool = False) -> Replay | BatchReplay:
+    """With `metrics`, it also gives those of the game, if that has any."""
     if model.may_batch:
         return BatchReplay(model.training, model.draws)
-    return (Replay if model.learning.timing_is_blind else LiveReplay)(model.learning_state(trial))
+    scored = model.game if metrics and model.game.metric_names else None
+    return (Replay if model.learning.timing_is_blind else LiveReplay)(model.learning_state(trial), scored)
 
 
 def restarting(simulate: Callable[[Model], T], model: Model) -> T:
@@ -80,7 +83,7 @@ class Run:
         observers: Sequence[Observer] = (),
         trial: int = 0,
         timing: Timing | None = None,
-        replay: Surrogate | NoReplay | None = None,
+        replay: Replay | BatchReplay | Surrogate | NoReplay | None = None,
     ) -> None:
         self.rule, self._observers, self.trial = rule, observers, trial
         self.model = model = rule.model
@@ -120,7 +123,9 @@ class Run:
 
     def _read_replies(self, rest: Chunk) -> None:
         """What the last round sets off at once is in flight when the run ends."""
-        at_once = np.isin(rest.entries["kind"], (SENT, DROPPED, USED, BEGAN)) & (rest.entries["time"] == self.now)
+        at_once = np.isin(rest.entries["kind"], (SENT, DROPPED, USED, BEGAN, WHOLE)) & (
+            rest.entries["time"] == self.now
+        )
         self.ledger.read(rest.split(int(np.append(at_once, False).argmin()))[0], 0)
 
     def _run_out(self) -> None:
@@ -141,7 +146,7 @@ class Run:
             self.stop(rule.decide(self, piece.rounds, played))
         if piece.entries["kind"][-1] == SPENT:
             rule.spend_budget()
-        self._notify(Piece(*piece, delivered, played.errors))
+        self._notify(Piece(*piece, delivered, played.errors, played.metrics))
         if (seconds := monotonic() - started) > _PAUSE_S or played.entries == self._pace:
             self._pace = max(int(played.entries * min(_PAUSE_S / 2 / (seconds or 1e-9), 4)), 1)
         return rest

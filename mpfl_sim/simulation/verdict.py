@@ -7,7 +7,9 @@ import math
 from dataclasses import dataclass
 
 from mpfl_sim.base.errors import counted, name_players
+from mpfl_sim.base.scores import value_text
 from mpfl_sim.base.units import short
+from mpfl_sim.protocols.comings import Availability
 from mpfl_sim.scenario.schema import MAX_ROUNDS
 from mpfl_sim.simulation.engine import Run
 from mpfl_sim.simulation.forecasting import remedy, stable_under_a_barrier
@@ -82,23 +84,29 @@ def _absence(run: Run) -> str | None:
 
 def _stall(run: Run) -> str:
     scenario, absence, other_way = run.model.scenario, _absence(run), ""
+    if run.timing.protocol.futile:
+        return "Players go offline before they can finish an update. Lower local_steps, or set abandon = false."
     if not absence:
         return "Nothing more can happen: the schedule waits for players that it has not invited. Change sync.kind."
     if run.ledger.totals["round"] < 0:
-        other_way = ", or let it begin later: round 0 waits for everyone, under any schedule"
+        other_way = ", or let it begin later: under this schedule, round 0 waits for everyone"
+    elif scenario.sync.places and not (scenario.regions or run.model.deployment.abandons) and _parties_left(run):
+        other_way = ", or free their places with abandon = true"
     elif not scenario.peers and (left := _parties_left(run)):
         change = 'sync.kind = "deadline" and a sync.deadline'
         change = f"sync.count = {left}" if scenario.sync.least() > left else change
         other_way = f", or carry on without them{' and their regions' if scenario.regions else ''} with {change}"
         other_way += ". Their last actions then stand, which may hold the error above ε"
-    return f"Nothing more can happen: {absence}. Give the event an end (until){other_way}."
+    tabled = any(isinstance(event, Availability) for event in scenario.events)
+    cure = "Give the table more spells or a period" if tabled else "Give the event an end (until)"
+    return f"Nothing more can happen: {absence}. {cure}{other_way}."
 
 
 def _smaller_step(run: Run) -> str:
     model = run.model
     if fix := remedy(model):
         return f"Lower algorithm.step_size: use {fix}"
-    lower = f"Lower algorithm.step_size from {min(model.step_sizes):.4g}"
+    lower = f"Lower algorithm.step_size from {max(model.step_sizes):.4g}"
     may_tune = model.stop.epsilon and not model.learning.step_was_searched
     return f'{lower}, or set it to "tuned"' if may_tune else lower
 
@@ -108,6 +116,8 @@ def _instability(run: Run) -> str:
     scenario, causes, cures = model.scenario, [], []
     if model.learning.own_method:
         return f"{_smaller_step(run)}, or check the method."
+    if step := getattr(scenario.algorithm, "server_step", None):
+        return f"{_smaller_step(run)}, or lower algorithm.server_step from {step:g}: stale changes need a small one."
     if _repels(run) and not remedy(model):
         return _REPELS
     if scenario.peers and scenario.peers.protocol == "gossip":
@@ -134,13 +144,32 @@ def _instability(run: Run) -> str:
     return f"{' or '.join(causes)} makes this step unstable, which it otherwise is not. {_smaller_step(run)}{cure}."
 
 
+def _off_target(run: Run) -> str:
+    """What holds a shared model away from its target, and the cures."""
+    model, deployment, found = run.model, run.model.deployment, {}
+    if max(model.local_steps) > 1:
+        found["FedAvg's drift"] = "lower local_steps"
+    if model.learning.noisy:
+        found["gradient noise"] = "lower step_size"
+    if not deployment.sync.in_lockstep(deployment.parties):
+        found["rounds that leave players out"] = "lower algorithm.server_step"
+    if any(region.rounds > 1 for region in deployment.regions):
+        found["the regions' own rounds"] = "lower those"
+    if deployment.workload.compressed:
+        found["what compression leaves out of each change"] = "compress less"
+    return f"{', with '.join(found)}. {', or '.join(found.values()).capitalize()}"
+
+
 def _floor(run: Run, level: float) -> Verdict:
-    model, at = run.model, f"The error settled at {short(level)}"
+    model, measure = run.model, run.model.training.measure
+    subject, value = ("the error", short(level)) if measure.vanishes else ("it", value_text(measure.kind, level))
+    at = f"{subject.capitalize()} settled at {value}"
     if absence := _absence(run):
         return Verdict("plateau", f"{at} because {absence}. End that event with until, or raise ε above that.", level)
+    if measure.misses(model.stop.epsilon):
+        return Verdict("plateau", f"{at}, and {measure.limit_text()}. Raise stop.epsilon, or change the game.", level)
     if model.drifts:
-        cause = "FedAvg's drift, with gradient noise" if model.learning.noisy else "FedAvg's drift"
-        return Verdict("plateau", f"{at} because of {cause}. Lower local_steps.", level)
+        return Verdict("plateau", f"{at} because of {_off_target(run)}.", level)
     if level < ROUND_OFF * model.learning.start_error:
         return Verdict("plateau", f"{at}, which is the limit of floating point. Raise ε above that.", level)
     if model.learning.own_method:
@@ -152,9 +181,9 @@ def _floor(run: Run, level: float) -> Verdict:
         return Verdict("plateau", f"{at}. {_REPELS}", level)
     if model.learning.has_floor:
         sgd, variance = model.training.sgd, model.game.variance
-        sampling = not sgd.refresh and variance(sgd.batch, 0) > variance(sgd.batch, sgd.noise_std) / 2
+        sampling = not sgd.refresh and not variance(sgd.batch, 0) <= variance(sgd.batch, sgd.noise_std) / 2
         batch = ", or a larger batch" if sampling else ""
-        advice = f"Gradient noise holds the error at {short(level)}. {_smaller_step(run)}{batch}."
+        advice = f"Gradient noise holds {subject} at {value}. {_smaller_step(run)}{batch}."
         return Verdict("noise-floor", advice, level)
     if not model.scenario.compression.exact and level < 1e-12 * model.learning.start_error:
         return Verdict("plateau", f"{at}: the differences are too small for this compressor. Raise ε.", level)
@@ -166,6 +195,7 @@ def _rounds_at_this_pace(run: Run, epsilon: float) -> float:
     model, start = run.model, run.model.learning.start_error
     if (
         model.learning.own_method
+        or not model.training.measure.vanishes
         or not model.scenario.algorithm.local_steps.steady
         or not 0 < run.error < start * (1 - 1e-14)
     ):
@@ -188,6 +218,8 @@ def _unfinished(run: Run) -> str:
         )
     if run.error <= crossing.epsilon:
         return "The quickest players had used up their rounds before the error reached ε. Raise stop.rounds."
+    if (measure := model.training.measure).misses(crossing.epsilon):
+        return f"A longer run is unlikely to help: {measure.limit_text()}. Raise stop.epsilon, or change the game."
     if not prediction.stable if prediction else run.rule.trend.growing or _repels(run):
         return f"{'The error is growing' if run.rule.trend.growing else 'The error will grow'}. {_instability(run)}"
     if absence := _absence(run):

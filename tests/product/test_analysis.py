@@ -140,6 +140,15 @@ def test_study_methods(run):
     assert rows["speedup"].idxmax() == "pearl-svrg, β = 1"
 
 
+def test_study_bbr_and_streams(run):
+    table, _ = run
+    # Ten segments take one trip. BBR spreads them over a quarter of a round trip more, in three of these four messages.
+    assert speedups(table)["14 kB, far", "BBR"] == approx(1 / (1 + 2 * 0.25 * 0.75), rel=0.03)
+    assert speedups(table)["14 kB, far", "CUBIC, 8 streams"] == approx(1, rel=0.01)
+    # One stream's 20 MB are seven send buffers, after its slow start. Each of eight has less than one.
+    assert speedups(table)["20 MB, far", "BBR, 8 streams"] > 3
+
+
 def test_a_race_gives_each_rival_its_best_tau_and_drops_no_miss():
     contest = import_module("contest")
     times = {("a", 1): [8, 2], ("a", 2): [9, 9], ("b", 1): [0.1, math.nan], ("b", 2): [4, 1], ("c", 1): [1, math.nan]}
@@ -150,3 +159,21 @@ def test_a_race_gives_each_rival_its_best_tau_and_drops_no_miss():
     lines = contest.conclude(table)
     assert (lines[0], lines[-1]) == ("case: b is 2.00× as fast as a.", "- c: missed ε")
     assert [text.get_text() for text in contest.draw(table).axes[0].texts] == [" c missed ε"]
+
+
+def test_study_fleet(run):
+    table, text = run
+    assert table["time_p50_s"].idxmax() == "wait"
+    assert table.loc["deadline", "time_p95_s"] == approx(35 + 1)
+    assert table.loc["extra", "updates"] == approx(50) and table.loc["extra", "updates_dropped"] >= 15
+    assert "thrown away" in text
+
+
+def test_study_digits(run):
+    rows, text = run
+    # 40 ms there and back, 2 ms a step, and 650 weights of 8 bytes up at 20 Mbit/s and down at 100. Round 0 goes up.
+    up, down = 0.02 + 5200 * 8 / 20e6, 0.02 + 5200 * 8 / 100e6
+    assert list(rows["time_to_epsilon_s"]) == approx(
+        list(up + rows["rounds_to_epsilon"] * (up + down + rows[TAU] * 2e-3))
+    )
+    assert text.count("τ = 4 is best") == 2

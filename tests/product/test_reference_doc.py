@@ -72,7 +72,7 @@ def test_no_table_is_left_out():
         )
         if own(spec)
     }
-    assert founders - {Family, HostSpec, NamesColumns} == set(TABLES.values())
+    assert founders - {Family, HostSpec, NamesColumns, *Event.kinds.values()} == set(TABLES.values())
 
 
 @pytest.mark.parametrize("title", TABLES)

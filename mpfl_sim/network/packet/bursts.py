@@ -1,8 +1,10 @@
 """How much a sender hands down at once: Linux's bursts (TSO), and the few that may wait in its own interface."""
 
+import numpy as np
+
 from mpfl_sim.base.compiled import part
 from mpfl_sim.network.linux import BURST_SEGMENTS, SEGMENT_BYTES
-from mpfl_sim.network.packet.tables import TICK_S, Record
+from mpfl_sim.network.packet.fields import TICK_S, Record
 
 NOT_THROTTLED = -1
 _BURST_S = 2.0**-10  # sk_pacing_shift
@@ -15,16 +17,19 @@ _TRAINS_IN_A_WINDOW = 8
 
 
 @part
-def size_bursts(sender: Record) -> None:
-    """A burst is a millisecond at the pacing rate, and more on a very short path (tcp_tso_autosize).
-
-    CUBIC does not pace, so its rate serves only for this.
-    """
-    gain = _SLOW_START_GAIN if sender.cwnd < sender.ssthresh // 2 else _LATER_GAIN
-    pacing_rate = gain * max(sender.cwnd, sender.snd_nxt - sender.snd_una) / max(sender.srtt, TICK_S)
+def size_bursts_at(sender: Record, pacing_rate: float, fewest: int) -> None:
+    """A burst is a millisecond at the pacing rate, and more on a very short path (tcp_tso_autosize)."""
     sender.paced_segs = int(min(pacing_rate * _BURST_S, _MOST_BELOW))
     nearness = BURST_SEGMENTS >> int(min(sender.min_rtt / _NEAR_S, 8))
-    sender.tso_segs = min(max(sender.paced_segs + nearness, _FEWEST_SEGMENTS), BURST_SEGMENTS)
+    sender.tso_segs = min(max(sender.paced_segs + nearness, fewest), BURST_SEGMENTS)
+
+
+@part
+def size_bursts(sender: Record) -> None:
+    """For a sender that does not pace. Linux works out a rate all the same, which serves only for this."""
+    gain = _SLOW_START_GAIN if sender.cwnd < sender.ssthresh // 2 else _LATER_GAIN
+    pacing_rate = gain * max(sender.cwnd, sender.snd_nxt - sender.snd_una) / max(sender.srtt, TICK_S)
+    size_bursts_at(sender, pacing_rate, np.int64(_FEWEST_SEGMENTS))
 
 
 @part

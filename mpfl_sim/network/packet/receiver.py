@@ -4,9 +4,10 @@ import numpy as np
 
 from mpfl_sim.base.compiled import part
 from mpfl_sim.network.linux import SEGMENT_BYTES
+from mpfl_sim.network.packet.fields import Record
 from mpfl_sim.network.packet.links import is_lost
 from mpfl_sim.network.packet.receive_window import open_window, resize, time_round_trip, widen
-from mpfl_sim.network.packet.tables import NONE, Record, in_ticks
+from mpfl_sim.network.packet.tables import NONE, in_ticks
 
 _ACK_DELAY_S = 0.04  # TCP_ATO_MIN
 _LONGEST_ACK_DELAY_S = 0.2  # TCP_DELACK_MAX

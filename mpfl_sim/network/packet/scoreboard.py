@@ -7,7 +7,8 @@ the order of their sending, from `oldest` to `newest`.
 import numpy as np
 
 from mpfl_sim.base.compiled import part
-from mpfl_sim.network.packet.tables import NONE, Record, in_ticks
+from mpfl_sim.network.packet.fields import Record
+from mpfl_sim.network.packet.tables import NONE, in_ticks
 
 _DUPLICATES = 3  # DupThresh
 

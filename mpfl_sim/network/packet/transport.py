@@ -1,7 +1,6 @@
 """The `packet` transport: gives the engine this network's links and connections, and hands back what arrives."""
 
 from dataclasses import dataclass, field
-from functools import partial
 
 from mpfl_sim.base.streams import stream
 from mpfl_sim.base.timeline import Recorder
@@ -10,18 +9,18 @@ from mpfl_sim.network.conditions import Conditions
 from mpfl_sim.network.linux import REFILL_BYTES, SEND_BUFFER_BYTES
 from mpfl_sim.network.message import Message
 from mpfl_sim.network.packet.engine import Engine, whole_ticks
-from mpfl_sim.network.packet.snapshot import glance
 from mpfl_sim.network.packet.tables import CLOSE, FOLLOW_TRACE, OPEN, SET_RATE, WRITE
 from mpfl_sim.network.transport import Deliver, Transport
 
 
 @dataclass(slots=True, eq=False)
 class Direction:
-    """One direction of a connection."""
+    """One direction of the connections between two nodes. Each carries an equal part of every message."""
 
     source: int
     target: int
-    number: int = field(init=False)  # the engine's
+    flows: range  # the engine's, one for each stream
+    ahead: list[int]  # each stream's parts that are in, of the messages that are not
     opposite: "Direction" = field(init=False)
     links: tuple[int, ...] = ()
     hops: slice = field(init=False)
@@ -37,8 +36,9 @@ class Direction:
 class Packets(Transport):
     def __init__(self, clock: Clock, conditions: Conditions, recorder: Recorder, *handlers: Deliver) -> None:
         super().__init__(clock, conditions, recorder, *handlers)
-        self.engine = Engine.of(clock)
+        self.engine = Engine(clock, self.layout.control, self._part_arrived)
         self.flows: dict[tuple[int, int], Direction] = {}
+        self._streams: dict[int, tuple[Direction, int]] = {}  # by the engine's flow
         self.links: dict[int, int] = {}  # the engine's number for each link in use
 
     def carry(self, message: Message, latency: float) -> None:
@@ -55,17 +55,18 @@ class Packets(Transport):
             if loss != direction.loss:
                 self._set_loss(direction, loss)
         flow.carrying.append((message, latency, self._busy(flow)))
-        self.engine.order(WRITE, flow.number, message.size)
+        for number in flow.flows:
+            self.engine.order(WRITE, number, message.size / len(flow.flows))
 
     def _connect(self, source: int, target: int) -> Direction:
-        there, back = Direction(source, target), Direction(target, source)
-        there.opposite, back.opposite, window = back, there, self.layout.window
+        window, count = self.layout.window, self.layout.streams
+        buffer = window or SEND_BUFFER_BYTES, window or REFILL_BYTES
+        out, home = self.engine.add_connections(count, *buffer, self.layout.restarts)
+        there, back = Direction(source, target, out, [0] * count), Direction(target, source, home, [0] * count)
+        there.opposite, back.opposite = back, there
         for flow in (there, back):
             self.flows[flow.source, flow.target] = flow
-            flow.number = self.engine.add_flow(partial(self._arrived, flow))
-            sender = self.engine.net.senders[flow.number]
-            sender["buffer"], sender["refill"] = window or SEND_BUFFER_BYTES, window or REFILL_BYTES
-            sender["restarts"] = self.layout.restarts
+            self._streams |= {number: (flow, place) for place, number in enumerate(flow.flows)}
         return there
 
     def _lay_routes(self, flow: Direction, message: Message, latency: float) -> None:
@@ -83,8 +84,8 @@ class Packets(Transport):
             if found[1] != back.links:
                 self._set_links(back, found[1])
             self._set_delays(back, access)
-        for direction in (flow, back) if new else ():
-            self.engine.order(OPEN, direction.number, sum(flow.delays + back.delays))
+        for number in (*flow.flows, *back.flows) if new else ():
+            self.engine.order(OPEN, number, sum(flow.delays + back.delays))
 
     def _set_links(self, flow: Direction, links: tuple[int, ...]) -> None:
         for link in links:
@@ -93,7 +94,7 @@ class Packets(Transport):
                 self.links[link] = self.engine.add_link(playback)
                 self.capacity_changed(link)
         queues = self.layout.queues(links)
-        flow.hops = self.engine.set_route(flow.number, [self.links[link] for link in links], queues)
+        flow.hops = self.engine.set_route(flow.flows, [self.links[link] for link in links], queues)
         flow.links, flow.delays, flow.held_in_core = links, (), queues[1] is None
 
     def _set_delays(self, flow: Direction, access: float) -> None:
@@ -108,11 +109,19 @@ class Packets(Transport):
             flow.timed_for = None
 
     def _set_loss(self, flow: Direction, loss: float) -> None:
-        route = self.engine.net.routes[flow.number]
+        routes = self.engine.net.routes[flow.flows.start : flow.flows.stop : flow.flows.step]
         if not flow.seeded:
             purpose = f"loss towards {flow.target} from {self.clock.now}"
-            route["random"] = stream(*self.layout.seed_and_trial, flow.source, purpose).integers(2**63)
-        flow.loss, flow.seeded, route["loss"] = loss, True, loss
+            rng = stream(*self.layout.seed_and_trial, flow.source, purpose)
+            routes["random"] = rng.integers(2**63, size=len(routes))
+        flow.loss, flow.seeded, routes["loss"] = loss, True, loss
+
+    def _part_arrived(self, number: int) -> None:
+        flow, place = self._streams[number]
+        flow.ahead[place] += 1
+        if all(flow.ahead):
+            flow.ahead = [count - 1 for count in flow.ahead]
+            self._arrived(flow)
 
     def _busy(self, flow: Direction) -> list[float]:
         busy = self.engine.busy
@@ -126,7 +135,7 @@ class Packets(Transport):
         transfer = max(now - then for now, then in zip(self._busy(flow), before, strict=True))
         seconds = self.conditions.time_online([flow.source, flow.target], message.sent_at, self.clock.now)
         message.latency = max(seconds - transfer, message.latency + latency)
-        message.wire += self.engine.take_overhead(flow.number)
+        message.wire += sum(map(self.engine.take_overhead, flow.flows))
         for link in flow.links:
             if counts := self.engine.take_queue_counts(self.links[link]):
                 self.recorder.queue(link, *counts)
@@ -141,25 +150,43 @@ class Packets(Transport):
         """A connection that is cut is closed. What is left of its messages goes on a new one."""
         blocks, gone = self.conditions.blocks, self.conditions.gone
         cut = [flow for flow in self.flows.values() if flow.target in gone or any(blocks(m) for m, *_ in flow.carrying)]
+        self._cut(cut)
+
+    def abandon(self, message: Message) -> None:
+        if flow := self.flows.get((message.channel.source, message.channel.target)):
+            self._cut([flow])
+
+    def _cut(self, cut: list[Direction]) -> None:
         closed = list(dict.fromkeys(direction for flow in cut for direction in (flow, flow.opposite)))
         for flow in closed:
             del self.flows[flow.source, flow.target]
-            self.engine.order(CLOSE, flow.number)
-            if flow.carrying:
-                first = flow.carrying[0][0]
-                first.size = max(first.size - float(self.engine.net.receivers["bytes"][flow.number]), 0.0)
-                first.wire += self.engine.take_overhead(flow.number)
+            self._close(flow)
         for flow in closed:
             carrying, flow.carrying = flow.carrying, []
             for message, latency, _ in carrying:
-                if not blocks(message):
+                if not (message.abandoned or self.conditions.blocks(message)):
                     self.carry(message, latency)
+
+    def _close(self, flow: Direction) -> None:
+        """Leave of each message what has not arrived in order."""
+        left, received = [message.size for message, *_ in flow.carrying], self.engine.net.receivers["bytes"]
+        for number, ahead in zip(flow.flows, flow.ahead, strict=True):
+            self.engine.order(CLOSE, number)
+            for place, (message, *_) in enumerate(flow.carrying[: ahead + 1]):
+                left[place] -= message.size / len(flow.flows) if place < ahead else received.item(number)
+        for (message, *_), size in zip(flow.carrying, left, strict=True):
+            message.size = max(size, 0.0)
+            message.wire += sum(map(self.engine.take_overhead, flow.flows))
 
     def recall(self, message: Message) -> bool:
         return True
 
+    @property
+    def work_s(self) -> float:
+        return self.engine.work_s
+
     def glance(self) -> int:
-        return glance(self.engine.net)
+        return self.engine.glance()
 
     def state(self) -> tuple[float, ...] | None:
         if self.layout.lossy or self.conditions.traces or not self.engine.worth_a_snapshot():
@@ -171,4 +198,5 @@ class Packets(Transport):
             for _, _, before in flow.carrying
             for now, then in zip(self._busy(flow), before, strict=True)
         )
-        return *self.engine.state([flow.number for flow in flows]), *busy
+        ahead = (count for flow in flows for count in flow.ahead)
+        return *self.engine.state([number for flow in flows for number in flow.flows]), *ahead, *busy

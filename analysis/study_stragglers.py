@@ -7,6 +7,7 @@ from common import show
 from contest import conclude, draw, race
 
 SCENARIO = {
+    "trials": 8,  # for each seed, whose spread gives the intervals
     "game": {"players": 6, "dim": 2, "samples": 10},
     "players": {"latency": "10 ms"},
     "stop": {"epsilon": 1e-8, "rounds": 20_000},

@@ -59,10 +59,12 @@ def ideal_links(request):
 
 
 @pytest.fixture(autouse=True)
-def quiet_compiler(request, monkeypatch):
+def quiet_compiler(request):
     """No test's output may depend on whether it is the first to need some compiled code."""
-    if request.module.__name__ != "test_compiled":
-        monkeypatch.setattr(compiled, "_announce", lambda: None)
+    with pytest.MonkeyPatch.context() as patch:
+        if request.module.__name__ != "test_compiled":
+            patch.setattr(compiled, "_announce", lambda: None)
+        yield
 
 
 @pytest.fixture(scope="module", autouse=True)

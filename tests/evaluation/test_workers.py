@@ -32,6 +32,8 @@ batch = 10
 [players]
 file = "fleet.csv"
 step_time = { distribution = "exponential", mean = "1 ms", per = "use" }
+[network]
+transport = "tcp"
 [sweep]
 "stop.rounds" = [10, 20, 30, 40, 50, 60, 70]
 """

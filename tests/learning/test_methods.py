@@ -298,14 +298,15 @@ def test_its_fields_are_chosen_and_swept():
     assert mpfl_sim.tune(tables, choose=values).best["settings"]["algorithm.waste"] == 0
 
 
-@pytest.mark.xfail(reason="a run of the user's own method gets no packet check")
 @pytest.mark.parametrize("sync", ["barrier", "async"])
 def test_the_packet_check_counts_its_gradients(sync):
     players = {"step_time": "5 ms", "latency": "20 ms", "action_size": "300 kB", "uplink": "100 Mbit/s"}
     tables = {"game": GAME, "players": players | {"uplink_queue": 10}, "sync": {"kind": sync}, "stop": {"rounds": 3}}
     tables["algorithm"] = {"kind": "wasteful", "waste": 400, "step_size": 0.1}
-    fluid, packets = (mpfl_sim.simulate(tables | {"network": {"transport": kind}}) for kind in ("tcp", "packet"))
-    assert fluid.packet_check == {"rounds": 3, "ratio": approx(packets.time_s / fluid.time_s)}
+    networks = {"transport": "tcp"}, {"transport": "packet"}, {"transport": "tcp", "packet_check": False}
+    checked, packets, formula = (mpfl_sim.simulate(tables | {"network": network}) for network in networks)
+    assert checked.time_s == approx(packets.time_s)
+    assert checked.packet_check == {"rounds": 3, "ratio": approx(packets.time_s / formula.time_s)}
 
 
 DICE = np.random.default_rng(0)

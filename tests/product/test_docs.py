@@ -19,6 +19,11 @@ pytestmark = pytest.mark.default_transport
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+@pytest.fixture(scope="module")
+def few_timelines():
+    """As many as a user gets."""
+
+
 def blocks(page):
     """Each block of code, with its language and the paragraph before it."""
     parts = re.split(r"^```(\w*)\n(.*?)^```\n", page.read_text(encoding="utf-8"), flags=re.M | re.S)

@@ -146,6 +146,7 @@ def test_a_method_and_a_game_of_a_plugin(plugin):
 
 def test_the_command_stores_its_answer_and_has_a_report(tmp_path):
     ask = "solve", "companies", "--for", "players.uplink", "--between", "1 Mbit/s,1 Gbit/s", "--time", "5 min"
+    ask += "--set", "network.transport=ideal"
     found = cli(*ask, "--json", "--out", tmp_path).json()
     assert cli(*ask).out.splitlines()[0].endswith(f"must be at least {found['setting']}.")
     assert cli("run", tmp_path, "--json").json()["time_to_epsilon_s"] == approx(found["time_to_epsilon_s"])

@@ -59,7 +59,7 @@ class Engine:
     def _take_columns(self) -> None:
         """Those that each message reads. Finding one by its name takes longer than reading it."""
         links, status = self.net.links, self.net.status
-        self.busy, self._queue_counts, self._overheads = links["busy"], links["counts"], self.net.senders["overhead"]
+        self._queue_counts, self._overheads = links["counts"], self.net.senders["overhead"]
         self._finished_messages, self._finished_flows = self.net.receivers["finished"], status["finished"]
 
     def _resize(self, name: str, rows: int, fill: int = 0) -> None:

@@ -64,8 +64,6 @@ def _read_trace(link: Record, steps: np.ndarray, now: float) -> None:
 def _catch_up(link: Record, now: float) -> None:
     """Count what has gone of the packet on the wire."""
     link.left = 0.0 if now >= link.done_at else link.left - link.rate * (now - link.since)
-    if link.traced or link.rate > 0:  # else its node is offline
-        link.busy += now - link.since
     link.since = now
 
 

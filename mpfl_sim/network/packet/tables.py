@@ -22,7 +22,7 @@ def _record(**names: Any) -> np.dtype:
 _QUEUE_COUNTS = np.dtype([("passed", "i8"), ("dropped", "i8"), ("waited", "f8"), ("longest_wait", "f8")])
 LINK = record(
     Fields(
-        floats="rate rate_until left since done_at busy handed trace_period trace_offset",
+        floats="rate rate_until left since done_at handed trace_period trace_offset",
         counts="queued",
         rows="first last trace_start trace_end",  # the first packet is on the wire, with `left` bytes to go at `since`
         flags="traced",

@@ -29,8 +29,7 @@ class Direction:
     held_in_core: bool = False  # whether its second link stands for its host's interface
     loss: float = 0.0
     seeded: bool = False
-    # The messages under way, in order, each with its latency and with how long each link had been busy at its start.
-    carrying: list[tuple[Message, float, list[float]]] = field(default_factory=list)
+    carrying: list[tuple[Message, float]] = field(default_factory=list)  # in order, each with its latency
 
 
 class Packets(Transport):
@@ -54,7 +53,7 @@ class Packets(Transport):
         for direction in (flow, flow.opposite):
             if loss != direction.loss:
                 self._set_loss(direction, loss)
-        flow.carrying.append((message, latency, self._busy(flow)))
+        flow.carrying.append((message, latency))
         for number in flow.flows:
             self.engine.order(WRITE, number, message.size / len(flow.flows))
 
@@ -75,8 +74,7 @@ class Packets(Transport):
         access = max(latency - route.latency, 0.0)
         if route.links != flow.links:
             self._set_links(flow, route.links)
-            flow.carrying = [(earlier, own, self._busy(flow)) for earlier, own, _ in flow.carrying]
-            for earlier, _, _ in flow.carrying:
+            for earlier, _ in flow.carrying:
                 earlier.route = route
         self._set_delays(flow, access)
         flow.timed_for = route, latency
@@ -123,18 +121,10 @@ class Packets(Transport):
             flow.ahead = [count - 1 for count in flow.ahead]
             self._arrived(flow)
 
-    def _busy(self, flow: Direction) -> list[float]:
-        busy = self.engine.busy
-        return [busy.item(self.links[link]) for link in flow.links]
-
     def _arrived(self, flow: Direction) -> None:
-        """What is not put down to its busiest link counts as latency: slow start and timeouts do."""
         if not flow.carrying:  # its connection was cut at this very instant
             return
-        message, latency, before = flow.carrying.pop(0)
-        transfer = max(now - then for now, then in zip(self._busy(flow), before, strict=True))
-        seconds = self.conditions.time_online([flow.source, flow.target], message.sent_at, self.clock.now)
-        message.latency = max(seconds - transfer, message.latency + latency)
+        message, _ = flow.carrying.pop(0)
         message.wire += sum(map(self.engine.take_overhead, flow.flows))
         for link in flow.links:
             if counts := self.engine.take_queue_counts(self.links[link]):
@@ -149,7 +139,7 @@ class Packets(Transport):
     def conditions_changed(self) -> None:
         """A connection that is cut is closed. What is left of its messages goes on a new one."""
         blocks, gone = self.conditions.blocks, self.conditions.gone
-        cut = [flow for flow in self.flows.values() if flow.target in gone or any(blocks(m) for m, *_ in flow.carrying)]
+        cut = [flow for flow in self.flows.values() if flow.target in gone or any(blocks(m) for m, _ in flow.carrying)]
         self._cut(cut)
 
     def abandon(self, message: Message) -> None:
@@ -163,18 +153,18 @@ class Packets(Transport):
             self._close(flow)
         for flow in closed:
             carrying, flow.carrying = flow.carrying, []
-            for message, latency, _ in carrying:
+            for message, latency in carrying:
                 if not (message.abandoned or self.conditions.blocks(message)):
                     self.carry(message, latency)
 
     def _close(self, flow: Direction) -> None:
         """Leave of each message what has not arrived in order."""
-        left, received = [message.size for message, *_ in flow.carrying], self.engine.net.receivers["bytes"]
+        left, received = [message.size for message, _ in flow.carrying], self.engine.net.receivers["bytes"]
         for number, ahead in zip(flow.flows, flow.ahead, strict=True):
             self.engine.order(CLOSE, number)
-            for place, (message, *_) in enumerate(flow.carrying[: ahead + 1]):
+            for place, (message, _) in enumerate(flow.carrying[: ahead + 1]):
                 left[place] -= message.size / len(flow.flows) if place < ahead else received.item(number)
-        for (message, *_), size in zip(flow.carrying, left, strict=True):
+        for (message, _), size in zip(flow.carrying, left, strict=True):
             message.size = max(size, 0.0)
             message.wire += sum(map(self.engine.take_overhead, flow.flows))
 
@@ -192,11 +182,5 @@ class Packets(Transport):
         if self.layout.lossy or self.conditions.traces or not self.engine.worth_a_snapshot():
             return None
         flows = list(self.flows.values())
-        busy = (
-            now - then
-            for flow in flows
-            for _, _, before in flow.carrying
-            for now, then in zip(self._busy(flow), before, strict=True)
-        )
         ahead = (count for flow in flows for count in flow.ahead)
-        return *self.engine.state([number for flow in flows for number in flow.flows]), *ahead, *busy
+        return *self.engine.state([number for flow in flows for number in flow.flows]), *ahead

@@ -22,7 +22,7 @@ _ATTEMPTS, _CLUSTER_JOBS = 2, 64
 _PATIENCE_S = 1.0  # work that is done sooner is not worth starting a worker for
 # Starting a worker takes a second or two, so the next study of the same process takes over the idle ones.
 _WARM: dict[int, list[Any]] = {}
-_IDLE_S = 60
+_IDLE_S = 60  # for which idle workers stay, ready for the next study
 atexit.register(_WARM.clear)  # a pool that is collected any later prints a traceback
 
 

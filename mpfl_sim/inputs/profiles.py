@@ -23,6 +23,6 @@ PROFILES: dict[str, Profile] = {
         ("4g", "25 ms", "10 Mbit/s", "30 Mbit/s"),
         ("5g", "12 ms", "30 Mbit/s", "200 Mbit/s"),
         ("leo-satellite", "22 ms", "10 Mbit/s", "100 Mbit/s"),
-        ("geo-satellite", "300 ms", "3 Mbit/s", "25 Mbit/s"),
+        ("geo-satellite", "300 ms", "3 Mbit/s", "25 Mbit/s"),  # light alone takes 239 ms for 35,786 km up and down
     ]
 }

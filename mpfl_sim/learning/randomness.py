@@ -15,7 +15,7 @@ from mpfl_sim.base.user_code import users_own
 
 _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 # The updates that are made twice: 0, 3, 15, 63, …, so that a long run pays next to nothing.
-REPEATED = frozenset(4**power - 1 for power in range(20))
+REPEATED = frozenset(4**power - 1 for power in range(20))  # the updates that are made twice: 0, 3, 15, 63, …
 
 
 class TurnsRandom(Exception):

@@ -133,6 +133,7 @@ def _peers(result: Result, links: pd.DataFrame) -> _Picture:
 
 
 def _map(result: Result, links: pd.DataFrame) -> _Picture:
+    """Sites stand at their coordinates if at least half have them."""
     counts = result.players["site"].value_counts()
     server = next(iter(links.loc[links["link"] == "server uplink", "target"]), None)
     regional = _regional_sites(result, links).values()

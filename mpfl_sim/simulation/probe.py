@@ -16,6 +16,7 @@ from mpfl_sim.simulation.opening import Mark, Opening, on
 # Turns. With drops, rounds wander and the first few dozen are not typical.
 FEWEST_TURNS, MOST_TURNS = 40, 640
 _FIRST_SHARE = 0.2  # of the budget, where the timing is random: one timeline's luck says little of the others'
+_WHOLE_ROUNDS = 2  # rounds 0 and 1, in which a compressed action may still go whole
 _STEADY = 0.01  # the most by which the pace of the last two quarters may differ
 
 
@@ -30,6 +31,7 @@ class Probe:
         self._budget_s, self._reserve_s, self._look_at = budget_s, reserve_s, FEWEST_TURNS
         self._random, self._last_event_at, layout = deployment.random, deployment.last_event_at, self.opening.layout
         self.restless = layout.lossy or bool(layout.traces)
+        self._compressed = deployment.workload.compressed is not None
 
     def _advance(self) -> None:
         opening, budget_s = self.opening, self._budget_s - self._reserve_s * len(self.opening.trips)
@@ -86,6 +88,9 @@ class Probe:
             later[trip.pair].append(trip)
         if len(later) < len(opening.channels) and not self._last_event_at:  # an event may have silenced some
             return None
+        firsts = (trips[0] is opening.by_channel[pair][0] for pair, trips in later.items())
+        if self._compressed and (self._mark(2) in opening.marks[:_WHOLE_ROUNDS] or any(firsts)):
+            return None  # the first messages go whole, and say nothing of the others' times
         return {pair: _period(trips) for pair, trips in later.items()}
 
 

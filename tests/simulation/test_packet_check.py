@@ -206,3 +206,18 @@ def test_far_machines_take_the_time_of_their_windows():
 
 def test_slight_loss_costs_a_large_model_minutes(small_budget):
     assert fault("slight-loss").time_s == approx(180, rel=0.2)
+
+
+@pytest.mark.parametrize("kind", ["pearl-sgd", "fedavg"])
+def test_compressed_rounds_do_not_repeat_the_whole_first_messages(monkeypatch, kind):
+    def advance_to_round_1(probe, advance=Probe._advance):
+        advance(probe)
+        probe.over |= len(probe.opening.marks) > 1
+
+    monkeypatch.setattr(Probe, "_advance", advance_to_round_1)  # as the budget would, on a model of gigabytes
+    players = {"latency": "1 ms", "uplink": "8 Mbit/s", "downlink": "8 Mbit/s", "action_size": "1 MB"}
+    result = run(players=players, server={"sends": "needed"}, algorithm__kind=kind, compression__kind="float16")
+    times = result.history["time_s"]
+    # Half a megabyte goes each way at 1 MB/s, with 52 B of headers or more for each 1448.
+    assert result.packet_check["rounds"] == 1
+    assert times.iloc[-1] - times.iloc[-2] == approx(1500 / 1448, rel=0.05)

@@ -56,7 +56,8 @@ class _Rehearsal:
         done, prices = self._done, self._prices
         if not len(done) or (done[-1] < rounds and (self._stalled or len(done) < 2)):
             return Cost()
-        first = min(int(np.searchsorted(self._spent[0], steady_from)), len(done) - 2)
+        # Compressed actions go whole up to round 1, which may then be most of the time.
+        first = min(max(int(np.searchsorted(self._spent[0], steady_from)), 1), len(done) - 2)
         beyond = max(rounds - done[-1], 0) / (done[-1] - done[first] or 1)
         time, size, paid = (
             float(np.interp(rounds, done, own) + beyond * (own[-1] - own[first])) for own in self._spent

@@ -156,6 +156,14 @@ def test_a_short_rehearsal_times_a_long_run(changes):
     assert sampled_cost(Model.of(scenario), 500) == approx((run.time_to_finish_s, run.bytes_total, run.money), rel=0.03)
 
 
+def test_a_rehearsal_does_not_take_its_pace_from_the_whole_first_messages():
+    players = {"uplink": "1 MB/s", "downlink": "1 MB/s", "action_size": "100 MB", "step_time": "1 s"}
+    changes = {"players": players, "algorithm": {"kind": "fedavg"}, "network.transport": "ideal"}
+    scenario = robots(changes | {"compression": {"kind": "top-k", "fraction": 0.005}})
+    # The first upload and download take 100 s each. The other 999 messages have 1% of the bytes, indices included.
+    assert sampled_cost(Model.of(scenario), 500).time == approx(2 * 100 + 999 * 1 + 500 * 1 + 1001 * 0.01)
+
+
 @pytest.mark.parametrize(
     ("changes", "options", "message"),
     [

@@ -68,7 +68,7 @@ class Contents:
 
 
 def _headings(goal: Goal) -> dict[str, str]:
-    until = " to ε" if goal.to_epsilon else ""
+    until = f" to {goal.mark}" if goal.to_epsilon else ""
     costs = {"rounds": "Rounds", "bytes": "Data", "money": "Money", "energy": "Energy"}
     of = f" of the {percentile_name(goal.percentile)}" if goal.percentile else ""
     headings = {goal.time: goal.title, "time_interval": f"95% interval{of}"} | goal.spread
@@ -127,9 +127,10 @@ def _run(result: Result) -> Contents:
     players |= {"compute_s": "Compute", "send_s": "Send", "receive_s": "Receive"}
     players |= {"wait_s": "Wait", "bytes_up": "Sent", "bytes_down": "Received", "updates": "Updates (whole run)"}
     links = {"link": "Link", "bytes": "Carried", "capacity_bps": "Capacity", "utilisation": "Used"}
-    trials = {"trial": "Trial", "crossing_time_s": "First under ε", "crossing_round": "In round"}
+    first = f"First at {goal.mark}" if goal.score else "First under ε"
+    trials = {"trial": "Trial", "crossing_time_s": first, "crossing_round": "In round"}
     trials |= {"time_s": "Ran for", "rounds": "Rounds", "final_error": "Final error"}
-    (spent, period), (carried, _) = timeline.accounts(result.players), timeline.accounts(result.links)
+    (spent, period), (carried, _) = (timeline.accounts(result, own) for own in (result.players, result.links))
     carried = carried.assign(link=link_names(result))
     long = len(spent) > _MOST_PLAYERS
     spent = spent.sort_values("wait_s", kind="stable") if long else spent
@@ -172,7 +173,7 @@ def _sweep(result: Sweep) -> Contents:
     points, results = Points(result, None, None), result.results
     free = points.free or list(points.keys.values())[:1]
     goal = points.goal
-    what = Goal(goal.end).title if points.timed else "Final error"
+    what = goal._replace(percentile=None).title if points.timed else "Final error"
     panels = [
         Panel(
             "sweep-" + re.sub(r"\W+", "-", key.name),
@@ -208,10 +209,11 @@ def _comparison(result: Comparison) -> Contents:
     if result.instances is not None:
         each = _for_people(goal, result.instances).astype({"game_seed": str})
         tables.append(table("Each instance", each, {"game_seed": "game.seed"} | headings, "instances.csv", 100))
-    ranked = Panel("ranking", f"{Goal(goal.end).title}, ranked", partial(choices.ranking, result))
+    ranked = Panel("ranking", f"{goal._replace(percentile=None).title}, ranked", partial(choices.ranking, result))
+    mark = f" {goal.mark}" if goal.to_epsilon else ""
     return Contents(
         "Comparison",
-        goal.reached if rows[goal.time].notna().all() else f"not all {goal.reached}{' ε' if goal.to_epsilon else ''}",
+        goal.reached if rows[goal.time].notna().all() else f"not all {goal.reached}{mark}",
         [ranked, *_distribution(result), *_error_panels(result)],
         tables,
     )
@@ -250,7 +252,7 @@ def _solution(result: Solution) -> Contents:
     judged = result.judged()
     rows = rows.assign(**judged[[goal.time, "verdict"]], setting=value_texts(result.key, list(rows["setting"])))
     headings = {"setting": key, "name": "Variant", "outcome": "Outcome", "verdict": "Verdict"}
-    title = f"{Goal(goal.end).title} against {_within(result.key)}"
+    title = f"{goal._replace(percentile=None).title} against {_within(result.key)}"
     panels = [Panel("solution", title, partial(questions.solution, result))]
     if found["setting"]:
         found = found | {"setting": value_texts(result.key, [found["setting"]])[0]}

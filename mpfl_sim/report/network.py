@@ -104,7 +104,7 @@ def _regional_sites(result: Result, links: pd.DataFrame) -> dict[str, str]:
 
 def _tree(result: Result, links: pd.DataFrame) -> _Picture:
     """Without a map, regions are drawn as who talks to whom."""
-    shown = everyone = accounts(result.players)[0]
+    shown = everyone = accounts(result, result.players)[0]
     if len(everyone) > _MOST_LEAVES:  # a few of each region
         groups = everyone.groupby("region", dropna=False)
         shown = groups.head(max(_MOST_LEAVES // groups.ngroups, 1))
@@ -185,7 +185,7 @@ def network(result: Result, *, peers: bool = False) -> Chart:
     if peers and not result.graph:
         raise InputError("this run has a server, and so no peer graph. Leave it out.", "peers")
     on_map = "site" in result.players and not peers
-    links, period = accounts(result.links)
+    links, period = accounts(result, result.links)
     picture = (_map if on_map else _peers if result.graph else _tree if "region" in result.players else _star)(
         result, links
     )

@@ -15,6 +15,7 @@ from mpfl_sim.report.names import node_names, player_names
 from mpfl_sim.report.style import GREY, SMALL, STATE_COLOURS, Chart, legend_below, new_chart, plain_names, style
 from mpfl_sim.results import Result
 from mpfl_sim.results.chrome_trace import by_node
+from mpfl_sim.results.goal import Goal
 from mpfl_sim.scenario.loading import read
 from mpfl_sim.scenario.model import Model
 
@@ -25,12 +26,12 @@ _UPDATES_SHOWN, _MOST_ROUNDS = 4, 500
 _ASK_FOR_SPANS = "Run it with output.spans = 5 to store its spans."
 
 
-def accounts(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+def accounts(result: Result, table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """The players' or the links' table, with each figure up to ε in the whole run's place, and the words for which."""
     names = {name: name.replace("_to_epsilon", "") for name in table if "_to_epsilon" in name}
     if table[list(names)].isna().all(axis=None):
         return table, "over the whole run"
-    return table.drop(columns=list(names.values())).rename(columns=names), "up to ε"
+    return table.drop(columns=list(names.values())).rename(columns=names), f"up to {Goal.of(result.summary).mark}"
 
 
 def rows_chart(names: "pd.Series | list[str]") -> tuple[Chart, Axes]:
@@ -49,7 +50,7 @@ def _state_legend(chart: Chart) -> None:
 @style()
 def time_split(result: Result) -> Chart:
     """Each player's seconds of computing, sending, receiving and waiting."""
-    players, period = accounts(result.players)
+    players, period = accounts(result, result.players)
     crowd = len(players) > _MOST_ROWS
     if crowd:
         players = players.sort_values(["wait_s", "compute_s"], kind="stable")
@@ -103,7 +104,7 @@ def _replay(result: Result, history: pd.DataFrame) -> tuple[pd.DataFrame, pd.Dat
 
 def some_players(result: Result) -> pd.DataFrame:
     """All, or an even sample by time spent waiting, with the player that held up the rounds most."""
-    players = accounts(result.players)[0]
+    players = accounts(result, result.players)[0]
     if len(players) <= _MOST_ROWS:
         return players
     ranks = np.linspace(0, len(players) - 1, _MOST_ROWS - 1).round().astype(int)

@@ -203,3 +203,11 @@ def test_the_accounts_end_at_epsilon_where_it_was_reached(saved_run, share, peri
     spent, carried = KINDS["run"][1](result).tables
     assert period in spent.title and period in carried.title
     assert (spent.rows[0][1], carried.rows[0][1]) == (f"{4 * drawn:g} ms", f"{640 * drawn:g} B")
+
+
+def test_headings_name_the_accuracy_that_is_the_target(tmp_path):
+    (tmp_path / "rows.csv").write_text("x,target\n" + "-1,no\n-2,no\n1,yes\n2,yes\n" * 10)
+    game = {"kind": "data", "file": str(tmp_path / "rows.csv"), "players": 2, "split": "even"}
+    result = simulate({"game": game, "stop": {"error": "test-error", "epsilon": 0.05}})
+    page = report(result, tmp_path / "run")
+    assert "Rounds to 95% accuracy" in page.text and "Players, up to 95% accuracy" in page.text

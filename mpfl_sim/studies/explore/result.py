@@ -38,7 +38,7 @@ class Exploration(Gridded):
         )
         lines.append(f"{counted(summary['points'], 'point')}, {counted(len(self.results), 'row')}: {self._tally()}.")
         if several and summary["wins"]:
-            wins = ", ".join(f'"{printable(name)}" at {count:,}' for name, count in summary["wins"].items())
+            wins = ", ".join(f'"{printable(name)}" at {counted(n, "point")}' for name, n in summary["wins"].items())
             lines.append(f"The quickest variant is {wins}.")
         lines.append(trust(summary))
         if "pending" in summary["outcomes"]:

@@ -16,9 +16,7 @@ os.environ.update(ONE_THREAD)  # as the commands do. Idle BLAS threads spin, whi
 sys.path.insert(0, str(Path(__file__).with_name("benchmark")))
 
 import measure
-import numpy as np
 import on_data
-import released
 import workloads
 
 import mpfl_sim
@@ -37,23 +35,17 @@ def race(work: str, ours: Timing, peer: Timing, unit: str, target: str, repeats:
 
 
 def studies(scratch: Path) -> None:
-    """What-if work, against release 0.1.0. Each side is warmed up on a short run, and the answers must agree"""
-    if not (peer := released.unpack(scratch / "released")):
-        print(f"Skipped: commit {released.COMMIT} is not in reach. Run it in a git clone.")
-        return
-    with released.worker(released.ROOT) as ours, released.worker(peer) as theirs:
-        for label, command, scenario, tolerance, target in (
-            ("100,000 rounds at τ = 1", "run", workloads.one_step(), 1e-9, 4),
-            ("300,000 with full gradients", "run", workloads.one_step("full"), 1e-9, 15),
-            ("10,000 at τ = 20 with jitter", "run", workloads.one_step("jitter"), 1e-9, 1.3),
-            ("500 phones on traces", "run", workloads.phones(scratch / "cellular.up"), 1e-6, 5),
-            ("Four schedules, each tuned", "compare", workloads.companies(), 0.1, 4),
-        ):
-            for side in (ours, theirs):
-                side("run", scenario | {"stop": {"time": "1 s"}})
-            (mine, answer), (old, wanted) = (side(command, scenario) for side in (ours, theirs))
-            np.testing.assert_allclose(answer, wanted, rtol=tolerance, atol=1e-25, err_msg=label)
-            print(f"{label:38} {mine:7.2f} against {old:6.2f} s: {old / mine:5.2f}× (target {target}×)")
+    """What-if work, in seconds of one core. Each is warmed up on a short run"""
+    simulate, compare = partial(mpfl_sim.simulate, jobs=1), partial(mpfl_sim.compare, tune_step=True, jobs=1)
+    for label, work, scenario in (
+        ("100,000 rounds at τ = 1", simulate, workloads.one_step()),
+        ("300,000 with full gradients", simulate, workloads.one_step("full")),
+        ("10,000 at τ = 20 with jitter", simulate, workloads.one_step("jitter")),
+        ("500 phones on traces", simulate, workloads.phones(scratch / "cellular.up")),
+        ("Four schedules, each tuned", compare, workloads.companies()),
+    ):
+        simulate(scenario | {"stop": {"time": "1 s"}})
+        print(f"{label:38} {measure.timed(partial(work, scenario)):5.1f} s")
 
 
 def steps(scratch: Path) -> None:

@@ -12,7 +12,7 @@ SCENARIO = {
 }
 RATES = ("1 Mbit/s", "10 Mbit/s", "100 Mbit/s", "1 Gbit/s", "10 Gbit/s")
 RIVALS = {
-    "no compression": {},
+    "no compression": {"compression": {}},
     "float16": {"compression.kind": "float16"},
     "8-bit": {"compression.kind": "quantize", "compression.bits": 8},
     "4-bit": {"compression.kind": "quantize", "compression.bits": 4},

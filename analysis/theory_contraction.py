@@ -1,6 +1,12 @@
 """Without noise, does the relative error after R rounds at the theory step stay under (1 − γτμ)^R?
 
-docs/studies.md derives that bound.
+This form is derived here for quadratic games, at the step of the paper's Theorem 3.3. Let e = x − x* and
+G = I − γ·blockdiag(Āᵢ). A round is e⁺ = e − γPF, where P is the sum of Gᵏ over k < τ. Then ‖P‖ ≤ τ and
+‖τI − P‖ ≤ γ·Lmax·τ(τ − 1)/2. With ‖F‖² ≤ ℓ⟨e, F⟩ and μ‖e‖² ≤ ⟨e, F⟩,
+
+    ‖e⁺‖² ≤ ‖e‖² − γτζ⟨e, F⟩, where ζ = 2 − γℓτ − γ(τ − 1)·Lmax·√κ.
+
+The theory step makes ζ ≥ 1, so ‖e⁺‖² ≤ (1 − γτμ)‖e‖².
 """
 
 from itertools import product

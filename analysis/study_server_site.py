@@ -11,7 +11,7 @@ SIZES = ("1 kB", "1 MB", "100 MB")
 def run(small: bool = False) -> pd.DataFrame:
     cases = {f"{size} actions": {"players.action_size": size} for size in (SIZES[:1] if small else SIZES)}
     rivals = {site: {"server.site": site} for site in SITES}
-    return race("clouds", cases, rivals, (1,) if small else (1, 2), small)
+    return race("clouds", cases, rivals, (1,), small)
 
 
 if __name__ == "__main__":

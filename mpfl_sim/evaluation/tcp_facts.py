@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from mpfl_sim.base.notes import Note
 from mpfl_sim.evaluation.costs import rounds_time
 from mpfl_sim.network.transports import IDEAL
 from mpfl_sim.results import Result
@@ -12,6 +13,10 @@ from mpfl_sim.simulation.opening import on
 from mpfl_sim.simulation.packet_check import check_of
 
 _MOST_MESSAGES, _TIMELINES = 20_000, 4
+_OVER_BUDGET = Note(
+    "packet-budget",
+    "One round is too much to play by packets, so the times leave out queues. They are too short where one overflows.",
+)
 
 
 def with_tcp_facts(model: Model, result: Result) -> Result:
@@ -21,6 +26,8 @@ def with_tcp_facts(model: Model, result: Result) -> Result:
         if not summary["packet_check"] and (check := check_of(model.deployment)):
             why = "no queue can build" if check.need.exact else "one round is more than its budget"
             summary["assumptions"].append(f"There is no packet check, as {why}. The times are those of TCP's formula.")
+            if not (check.need.exact or check.affordable):
+                return result.warned([_OVER_BUDGET])
     return result
 
 

@@ -168,6 +168,7 @@ def test_no_check_comes_with_its_reason(changes, reason):
     result = run(**changes)
     assert result.packet_check is None and "Transport: tcp, by its formula" in str(result)
     assert [reason in text for text in result.assumptions if "no packet check" in text] == [True]
+    assert ("packet-budget" in result.warning_codes) == (reason == "more than its budget")
 
 
 def test_small_messages_are_checked_where_a_queue_is_smaller():

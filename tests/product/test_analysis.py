@@ -37,7 +37,7 @@ def test_every_script_has_a_test_and_a_section_in_the_manual():
     scripts = import_module("run_all").SCRIPTS
     page = (ROOT / "docs" / "studies.md").read_text(encoding="utf-8")
     assert scripts
-    assert [name for name in scripts if f"test_{name}" not in globals() or f"analysis/{name}.py" not in page] == []
+    assert [name for name in scripts if f"test_{name}" not in globals() or f"images/{name}.png" not in page] == []
 
 
 def test_paper_games(run):

@@ -78,7 +78,7 @@ def _announce() -> None:
         marker.write_text(command)
         if said:
             return
-    logging.getLogger("mpfl_sim").warning("Compiling, which can take up to a minute. Later runs start at once.")
+    logging.getLogger("mpfl_sim").warning("Compiling what this run needs, once. It can take up to a minute.")
 
 
 def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:

@@ -45,7 +45,7 @@ def _invite(listener: socket.socket, token: str, program: str) -> None:
     host, port = listener.getsockname()[:2]
     named = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
     flag = f"--token={_word(token)}" if token.startswith("-") else f"--token {_word(token)}"
-    print("On each player's machine, run this with a --name of its own:")
+    print("On each player's machine, run this. Add --name NAME to name it in the log:")
     print(f"  {program} join {_word(f'{named}:{port}')} {flag}", flush=True)
     if host.startswith("127.") or host == "::1":
         _tell("Only this machine can join. For others, pass --host 0.0.0.0.")

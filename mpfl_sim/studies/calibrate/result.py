@@ -38,7 +38,8 @@ class Calibration(Stored):
         if (error := self.summary["round_error"]) is not None:
             logged, fitted = (Seconds(self.summary[f"rounds_{kind}_s"]).human() for kind in ("logged", "fitted"))
             rounds = counted(self.summary["whole_rounds"], "whole round")
-            yield f"The fit is {error:.1%} off on the log's {rounds}: it gives {fitted}, and the log {logged}."
+            lead = f"The fit is {error:.1%} off on the log's {rounds}, taken kind by kind."
+            yield f"{lead} In all it gives {fitted}, and the log {logged}."
 
     def _on_server(self) -> Iterator[str]:
         for link in ("uplink", "downlink"):

@@ -1,7 +1,9 @@
 """The server's links, which show where players are slower together than they are in turn."""
 
 from dataclasses import replace
+from itertools import product
 from math import inf
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ _WAYS = [UP, DOWN]
 _ABOVE_PEAK = (0.8, 0.95, 1.03, 1.08, 1.15, 1.3, 1.6, 2.0, 3.0)
 _CLEAR, _LEAST_GAIN = 0.5, 0.015  # a rate must leave at most this share of the error, and remove at least so much
 _CLEAR_QUEUE, _LEAST_QUEUE_GAIN = 0.9, 0.004
+_HOPELESS = 3  # times the error without drops. A queue that does so badly is too short, and so is any shorter one
 _HIDDEN = 0.95  # of the server's rate. A player that seems this fast may be any faster
 _FULL = 0.01  # the share of their time that the server's link costs transfers which fill it
 _SUSPECT = 0.02  # an error in a player's own turn, which drops at the server's link may have caused
@@ -70,7 +73,7 @@ class Guess(NamedTuple):
 
 
 class ServerFit:
-    """The directions hardly affect each other, so each play tries something for both."""
+    """Without drops the directions hardly affect each other, so each play tries a rate for both."""
 
     def __init__(self, fit: Fit, spec: ServerSpec) -> None:
         self._fit, self._spec = fit, spec
@@ -163,21 +166,28 @@ class ServerFit:
         lowest = peaks(fit.pilot, fit.values[:, LATENCY]) * (1 + HEADER_BYTES / SEGMENT_BYTES)
         server = _with(server, np.where(loose, np.maximum(rates_of(server), lowest), rates_of(server)))
 
-        def attempt(queue: int | None, free: np.ndarray) -> list[Guess]:
-            queues, rates = [queue if queue and sought[way] else given[way] for way in _WAYS], rates_of(server)
-            fit.free[:, _WAYS], guesses = free, []
-            for _ in range(tries):
+        def attempt(guesses: list[Guess], moving: np.ndarray) -> list[Guess]:
+            rates, queues = np.array([guess.rate for guess in guesses]), [guess.queue for guess in guesses]
+            fit.free[:, _WAYS], tried = np.column_stack([guess.free for guess in guesses]), []
+            for _ in range(tries if moving.any() else 1):
                 scores, slowness = self._score(_with(server, rates, queues), plays)
-                guesses.append([Guess(scores[way], rates[way], queues[way], free[:, way]) for way in _WAYS])
-                rates = np.where(loose, np.maximum(rates * np.exp(slowness.clip(-0.2, 0.2)), lowest), rates)
-            return [min(own, key=lambda guess: guess.score) for own in zip(*guesses, strict=True)]
+                tried.append([guesses[way]._replace(score=scores[way], rate=rates[way]) for way in _WAYS])
+                rates = np.where(moving, np.maximum(rates * np.exp(slowness.clip(-0.2, 0.2)), lowest), rates)
+            return [min(own, key=attrgetter("score")) for own in zip(*tried, strict=True)]
 
-        chosen = usual = attempt(None, shown)
-        if any(full[way] and usual[way].score > _LEAST_QUEUE_GAIN for way in _WAYS):
-            queues = (None, *_QUEUES[: max(share // plays, 1) if any(sought) else 0])
-            tried = zip(*(attempt(queue, free) for free in choices for queue in queues), strict=True)
-            best = [min(own, key=lambda guess: guess.score) for own in tried]
-            bars = [min(_CLEAR_QUEUE * guess.score, guess.score - _LEAST_QUEUE_GAIN) for guess in usual]
-            chosen = [best[way] if best[way].score < bars[way] else usual[way] for way in _WAYS]
+        chosen = attempt([Guess(inf, rates_of(server)[way], given[way], shown[:, way]) for way in _WAYS], loose)
+        # Drops stagger the downloads, and with them the uploads that follow. So the downloads' queue comes first.
+        for way in (way for way in (DOWN, UP) if full[way] and chosen[way].score > _LEAST_QUEUE_GAIN):
+            usual, best, too_short = chosen[way], chosen[way], 0
+            queues = (given[way], *_QUEUES[: max(share // plays, 1) if sought[way] else 0])
+            for queue, free in product(queues, choices):
+                if (queue or inf) > too_short:
+                    chosen[way] = best._replace(queue=queue, free=free[:, way])
+                    guess = attempt(chosen, loose & (np.array(_WAYS) == way))[way]
+                    if queue != usual.queue and free is shown and guess.score > _HOPELESS * usual.score:
+                        too_short = queue or 0
+                    best = min(best, guess, key=attrgetter("score"))
+            clear = best.score < min(_CLEAR_QUEUE * usual.score, usual.score - _LEAST_QUEUE_GAIN)
+            chosen[way] = best if clear else usual
         fit.free[:, _WAYS] = np.column_stack([guess.free for guess in chosen])
         fit.server = _with(server, np.array([guess.rate for guess in chosen]), [guess.queue for guess in chosen])

@@ -42,7 +42,9 @@ def gaps(pilot: Pilot, unknown: dict[str, list[int]], resting: dict[str, list[in
             cause, remedy = f"It has no {' or '.join(lacking)}.", "`mpfl-sim pilot` measures the links."
         elif pilot.complete:
             cause = "A slower link or TCP's window hides it, or the messages were too small to fill it."
-            remedy = "That matters only for larger messages or another server. Then give the pilot more --time and --budget."
+            remedy = (
+                "That matters only for larger messages or another server. Then give the pilot more --time and --budget."
+            )
         elif all(one_size(own.dropna().to_numpy()) for own in sizes):
             cause = "It has one size of message only, which cannot tell latency from rate."
         yield Note("undetermined", f"The log cannot fix {keys}, so the scenario's values stay. {cause} {remedy}")

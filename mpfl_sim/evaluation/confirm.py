@@ -10,7 +10,17 @@ from mpfl_sim.evaluation.forecast_step import MOST_ROUNDS, rounded
 from mpfl_sim.scenario import override
 from mpfl_sim.scenario.model import Model
 
+# A tuned step leaves the noise floor just under ε, where a few draws cannot say when it was crossed.
+_DRAWS, _SMALL_GAME = 64, 300
 _RETREATS = 4
+
+
+def _draws_are_cheap(model: Model) -> bool:
+    """And left to us. Timelines that share their rounds need the learning only once."""
+    scenario, learning = model.scenario, model.learning
+    small = model.game.quadratic is not None and not learning.own_method and len(model.game.start) <= _SMALL_GAME
+    unset = not (scenario.trials or scenario.draws or scenario.precision)
+    return small and unset and learning.random and model.own_timelines and model.timelines_share_rounds
 
 
 def confirm(
@@ -32,6 +42,8 @@ def confirm(
         sized = math.ceil(3 * expected * first / candidate.step_size) + 1000 if affordable else None
         changes = replace(candidate, budget=stop.rounds or sized).settings | {"output.every": None}
         ran = Model.of(override(model.scenario, changes))
+        if trials is None and _draws_are_cheap(ran):
+            ran = Model.of(override(ran.scenario, {"draws": _DRAWS}))
         found = evaluator.run(ran.with_trials(trials), f"Confirming the {name}")
         cut_short = found.outcome == "budget" and (stop.rounds or stop.time)
         if found.outcome in ("reached", "stalled") or cut_short or not affordable or retreats == _RETREATS:

@@ -54,7 +54,7 @@ class Resampled:
         weights = np.random.default_rng(0).poisson(1, (len(trials), _RESAMPLES)).astype(np.int16)
         # All timelines share their draws of the noise. That cancels between runs that learn alike.
         luck = np.random.default_rng(zlib.crc32(learning.encode())).standard_normal(_RESAMPLES)
-        noise = luck * max(1 - (low or 1), (high or 1) - 1) / _Z
+        noise = luck * np.where(luck < 0, -math.log(low or 1), math.log(high or 1)) / _Z
         for objective, name in zip(OBJECTIVES, names, strict=True):
             values = trials[name].fillna(math.inf).to_numpy(float)
             order = np.argsort(values, kind="stable")

@@ -12,7 +12,7 @@ from mpfl_sim.network.corrected import POOLED, Corrected, Correction, Guide, Pai
 from mpfl_sim.network.transports import PACKET
 from mpfl_sim.scenario.deployment import Deployment
 from mpfl_sim.simulation.opening import EVENT_S, Opening, on
-from mpfl_sim.simulation.probe import MOST_TURNS, Probe
+from mpfl_sim.simulation.probe import FEWEST_TURNS, MOST_TURNS, Probe
 
 _CHANNEL_PASSES, _PACE_PASSES = 2, 4
 RESERVE_S = 4 * EVENT_S * (_CHANNEL_PASSES + _PACE_PASSES)  # the work of all the passes, for each message
@@ -90,8 +90,9 @@ def _timelines(deployment: Deployment, probe: Probe, gradients: float, budget_s:
     """The probe's, and where luck has a part, others as long. Their luck stays in every timeline's time."""
     truths = [first := probe.play()]
     count, lucky = len(first.trips), deployment.random or first.layout.lossy
-    each_s = first.work_s + RESERVE_S * count
-    while lucky and count and len(truths) < min(_MOST_TIMELINES, MOST_TURNS / first.turns):
+    searching, each_s = deployment.packet_budget < 1, first.work_s + RESERVE_S * count
+    turns = 4 * FEWEST_TURNS if searching and not probe.restless else MOST_TURNS
+    while lucky and count and len(truths) < min(_MOST_TIMELINES, turns / first.turns):
         left_s = budget_s - sum(truth.work_s + RESERVE_S * count for truth in truths)
         if left_s < each_s or not (other := Opening(on(PACKET, deployment), len(truths), gradients)).play(
             count, left_s

@@ -30,7 +30,7 @@ class Probe:
         self.opening, self.over = Opening(on(PACKET, deployment), 0, gradients), False
         self._budget_s, self._reserve_s, self._look_at = budget_s, reserve_s, FEWEST_TURNS
         self._random, self._last_event_at, layout = deployment.random, deployment.last_event_at, self.opening.layout
-        self._restless = layout.lossy or bool(layout.traces)
+        self.restless = layout.lossy or bool(layout.traces)
         self._compressed = deployment.workload.compressed is not None
 
     def _advance(self) -> None:
@@ -62,7 +62,7 @@ class Probe:
 
     def _steady(self) -> bool:
         half, middle, end = map(self._mark, (2, 3, 4))
-        if self._restless or end.drops > half.drops:
+        if self.restless or end.drops > half.drops:
             return False
         before = (middle.time - half.time) * (end.arrivals - middle.arrivals)
         after = (end.time - middle.time) * (middle.arrivals - half.arrivals)

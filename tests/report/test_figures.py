@@ -95,6 +95,7 @@ def test_the_median_is_that_of_each_trials_latest_error(trials):
     ]
     history = pd.DataFrame(rows, columns=["trial", "round", "time_s", "error", "bytes_total"])
     summary = {"own_timelines": True, "percentile": 50, "trials": len(trials), "epsilon": 1, "time_to_epsilon_s": None}
+    summary["error"] = "relative"
     curve = mean_curve(SimpleNamespace(history=history, forecast=None, summary=summary, **summary))
     for point in curve.itertuples():
         latest = {trial: steps[0][1] for trial, steps in enumerate(trials)}

@@ -114,7 +114,7 @@ def test_it_chooses_a_compressor_and_leaves_out_other_problems():
         "algorithm.noise_std": 0,
         "stop.epsilon": 1e-6,
     }
-    variants = {"half": {"compression.kind": "float32"}, "easy": {"stop.epsilon": 0.1}}
+    variants = {"half": {"compression.kind": "float16"}, "easy": {"stop.epsilon": 0.1}}
     result = tune(robots(changes | {"variants": variants}), variants=True)
     assert (result.best["choice"], result.baseline["choice"]) == ("half", "")
     assert '"easy"' in warning(result, "other-problem")
@@ -237,3 +237,10 @@ def test_no_step_rule_beats_what_tune_finds(step):
     }
     rows = tune(tables).candidates.set_index("choice")["time_to_epsilon_s"]
     assert rows["the scenario as given"] == mpfl_sim.simulate(tables).time_to_epsilon_s >= rows.min()
+
+
+def test_timelines_that_share_their_rounds_are_confirmed_on_many_draws():
+    jitter = {"distribution": "uniform", "low": "1 ms", "high": "2 ms", "per": "use"}
+    result = tune(robots({"players.step_time": jitter, "trials": None, "stop.epsilon": 1e-2}))
+    low, high = result.speedup_ci
+    assert load(result.tuned.document()).draws == 64 and high < 2 * low

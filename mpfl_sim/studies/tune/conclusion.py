@@ -45,7 +45,9 @@ def conclude(
     work = (
         (partial(confirm, candidate=c, trials=trials, name=name), choices[c.choice].model) for c, name in names.items()
     )
-    runs = [run.paired() for run in evaluator.map(work)]
+    # Many timelines keep the workers busier than two runs of unequal length do.
+    found = (task(evaluator, model) for task, model in work) if base.own_timelines else evaluator.map(work)
+    runs = [run.paired() for run in found]
     reference, winner, warnings = runs[0], runs[-1], [*earlier, *(note for run in runs for note in run.warnings)]
 
     saving, interval = reference.over(winner, objective)

@@ -242,5 +242,4 @@ def test_no_step_rule_beats_what_tune_finds(step):
 def test_timelines_that_share_their_rounds_are_confirmed_on_many_draws():
     jitter = {"distribution": "uniform", "low": "1 ms", "high": "2 ms", "per": "use"}
     result = tune(robots({"players.step_time": jitter, "trials": None, "stop.epsilon": 1e-2}))
-    low, high = result.speedup_ci
-    assert result.best_scenario.document()["draws"] == 64 and high < 2 * low
+    assert result.best_scenario.document()["draws"] == 64 and result.speedup_ci[0] > 1

@@ -29,18 +29,18 @@ TRUTHS = {
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(7, 3.2))
+    figure = Figure(figsize=(7, 3.6))
     panels = figure.subplots(1, 2, sharey=True)
     for axes, transport in zip(panels, ("packet", "tcp"), strict=True):
         axes.axhspan(0.9, 1.1, color="0.92", linewidth=0)
         for (truth, label), marker in zip(TRUTHS.items(), "Dos^Pv*X", strict=True):
             rows = table[(table["transport"] == transport) & (table["truth"] == truth)]
             axes.plot(rows["measured_s"], rows["time_s"] / rows["measured_s"], marker, label=label, markersize=4.5)
-        axes.set(xscale="log", xlabel="Measured time (s)", title=f'transport = "{transport}"', ylim=(0, 1.4))
+        axes.set(xscale="log", xlabel="Measured time (s)", title=f'transport = "{transport}"', ylim=(0.6, 1.4))
         axes.set_xticks([1, 3, 10, 30], ["1", "3", "10", "30"])
         axes.xaxis.set_minor_formatter("")
     panels[0].set_ylabel("Simulated time over measured")
-    legend_below(figure)
+    legend_below(figure, 3)
     return figure
 
 
